@@ -1,0 +1,1 @@
+"""Errors, the home, settings, time, files and text: what every tool needs."""

@@ -1,0 +1,87 @@
+"""The command line that every tool shares, and the one place where errors become exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from nightshift.core.errors import Failure, explain
+from nightshift.core.packages import MissingPackage, restart
+
+T = TypeVar("T")
+OFFLINE = "NIGHTSHIFT_OFFLINE"
+PROGRESS_AFTER_SECONDS = 2
+
+
+class Offline(BaseException):
+    """A rehearsal reached the network. Not an Exception, so that no retry loop takes it for an outage."""
+
+
+class _Help(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=100)  # Asking the terminal would import shutil on every run.
+
+
+def new_parser(description: str | None, *examples: str) -> argparse.ArgumentParser:
+    """Return a parser with --hermes-home and --dry-run, whose help ends with `examples`."""
+    epilog = "examples:\n" + "".join(f"  {example}\n" for example in examples)
+    parser = argparse.ArgumentParser(description=description, epilog=epilog, formatter_class=_Help)
+    parser.add_argument("--hermes-home", metavar="DIR", help="default: $HERMES_HOME, else where this is installed")
+    parser.add_argument("--dry-run", action="store_true", help="show what would happen; write and send nothing")
+    return parser
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def progress(items: Sequence[T], label: str) -> Iterator[T]:
+    """Yield `items`, counting them on a terminal once the work has taken a while."""
+    show_at, shown = time.monotonic() + PROGRESS_AFTER_SECONDS, False
+    for done, item in enumerate(items):
+        if time.monotonic() >= show_at and sys.stderr.isatty():
+            print(f"\r{label}: {done} of {len(items)}", end="", file=sys.stderr, flush=True)
+            show_at, shown = time.monotonic() + 0.1, True
+        yield item
+    if shown:
+        print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+
+def _refuse_network(event: str, _arguments: object) -> None:
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        raise Offline
+
+
+def run(main: Callable[[], int]) -> int:
+    """Call a tool's `main`. An expected error becomes one line on stderr; a bug keeps its traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Schedulers set no locale, and Hermes refuses a bad byte.
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    if os.environ.get(OFFLINE):
+        sys.addaudithook(_refuse_network)
+    name = os.path.basename(sys.argv[0]).removesuffix(".py")
+    try:
+        code = main()
+        sys.stdout.flush()
+    except Offline:
+        print(f"{name}: the rehearsal ends here, where a real run goes online")
+        return 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again at exit.
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except (Failure, OSError) as error:
+        from nightshift.core.secrets import mask_patterns
+
+        if isinstance(error, MissingPackage):
+            restart(error.home)
+        print(f"{name}: {mask_patterns(explain(error))}", file=sys.stderr)
+        return error.exit_code if isinstance(error, Failure) else 1
+    return code

@@ -1,0 +1,163 @@
+"""The time, the user's zone, dates as people type them, and quiet hours."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from datetime import date, datetime, timedelta, timezone, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+from nightshift.core.errors import UsageError
+from nightshift.core.table import suggest
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_RELATIVE_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1, "昨天": -1, "今天": 0, "明天": 1}
+_TIME_OF_DAY = r"(\d{1,2})(?:[:：.]?(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?\s*([ap]m)?"
+
+
+def find_zone(name: str, origin: str) -> tzinfo:
+    """Return the IANA zone `name`, in any letter case. `origin` says where it was written, for the error."""
+    if name.upper() in ("UTC", "Z", "GMT"):
+        return timezone.utc
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        spellings = {known.lower(): known for known in available_timezones()}
+    wanted = name.lower().replace(" ", "_")
+    if wanted in spellings:
+        return ZoneInfo(spellings[wanted])
+    hint = suggest(wanted, spellings)
+    cure = hint if hint.startswith("did") else "write one like Europe/Berlin (it needs the system's tzdata)"
+    raise UsageError(f'{origin}: "{name}" is not a time zone; {cure}')
+
+
+def system_zone() -> tzinfo:
+    name = os.environ.get("TZ", "").lstrip(":")
+    try:
+        if name and not name.startswith("/"):
+            return ZoneInfo(name)
+        with open(name or "/etc/localtime", "rb") as file:
+            return ZoneInfo.from_file(file)
+    except (KeyError, ValueError, OSError):  # A POSIX rule such as "CST-8", or no zone data at all.
+        return datetime.now().astimezone().tzinfo or timezone.utc
+
+
+def now(zone: tzinfo) -> datetime:
+    """Return the time in `zone`. NIGHTSHIFT_NOW sets it, for replays and tests."""
+    fixed = os.environ.get("NIGHTSHIFT_NOW", "").strip()
+    if not fixed:
+        return datetime.fromtimestamp(time.time(), zone)
+    try:
+        return parse_time(fixed, zone).astimezone(zone)
+    except UsageError as error:
+        raise UsageError(f"NIGHTSHIFT_NOW: {error}") from None
+
+
+def start_of_day(day: date, zone: tzinfo) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=zone).timestamp()
+
+
+def local_time(epoch: float, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(epoch, zone):%Y-%m-%d %H:%M}"
+
+
+def iso_time(epoch: float, zone: tzinfo) -> str:
+    return datetime.fromtimestamp(epoch, zone).isoformat(timespec="seconds")
+
+
+def duration(seconds: float) -> str:
+    """Say a length of time roughly: `40 s`, `5 min`, `7 h`, `3 days`."""
+    for unit, size, least in (("days", DAY, 2), ("h", HOUR, 2), ("min", MINUTE, 1)):
+        if seconds >= size * least:
+            return f"{round(seconds / size)} {unit}"
+    return f"{round(seconds)} s"
+
+
+def parse_day(typed: str, today: date | None = None) -> date:
+    """Read 2026-05-20, 2026/5/20, 20260520, 2026年5月20日, 20 May 2026, May 20, 2026 or yesterday."""
+    text = typed.strip().lower()
+    if today and text in _RELATIVE_DAYS:
+        return today + timedelta(_RELATIVE_DAYS[text])
+    try:
+        return date(*_year_month_day(text))
+    except (ValueError, OverflowError):
+        raise UsageError(f'"{typed}" is not a date; write it as YYYY-MM-DD') from None
+
+
+def _year_month_day(text: str) -> tuple[int, int, int]:
+    parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
+    if re.fullmatch(r"\d{8}", text):
+        parts = [text[:4], text[4:6], text[6:]]
+    words = [part for part in parts if part.isalpha()]
+    numbers = [part for part in parts if part.isdigit()]
+    if len(words) == 1 and len(words[0]) >= 3:
+        (month,) = (number for number, name in enumerate(MONTHS, 1) if name.startswith(words[0]))
+        day, year = sorted(numbers, key=len)
+        parts = [year, str(month), day]
+    first, middle, last = map(int, parts)
+    if len(parts[0]) == 4:
+        return first, middle, last
+    if len(parts[2]) != 4:
+        raise ValueError(text)
+    if first != middle and max(first, middle) <= 12:
+        raise UsageError(f'"{text}" could be day-first or month-first; write it as YYYY-MM-DD')
+    return last, min(first, middle), max(first, middle)
+
+
+def parse_time_of_day(typed: str) -> timedelta:
+    """Read 22:00, 8:30:15, 0830, 8 or 10pm as the time since midnight."""
+    found = re.fullmatch(_TIME_OF_DAY, typed.strip().lower())
+    if found:
+        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
+        if found[5] and 1 <= hour <= 12:
+            hour = hour % 12 + (12 if found[5] == "pm" else 0)
+        if minute < 60 and second < 60 and (hour, minute, second) <= (24, 0, 0):
+            return timedelta(hours=hour, minutes=minute, seconds=second + float(f"0.{found[4] or 0}"))
+    raise UsageError(f'"{typed}" is not a time of day; write it as HH:MM')
+
+
+def parse_time(typed: str, zone: tzinfo) -> datetime:
+    """Read a date with an optional time and offset. Without an offset it is a time in `zone`."""
+    pattern = r"(.+?)(?:(?:t|,?\s+)(\d{1,2}:[\d:.,]+\s*(?:[ap]m)?|\d{1,2}\s*[ap]m)\s*(z|utc|[+-]\d\d(?::?\d\d)?)?)?"
+    found = re.fullmatch(pattern, typed.strip().lower())
+    day = parse_day(found[1] if found else typed)
+    time_of_day, offset = found.groups()[1:] if found else (None, None)
+    if offset in ("z", "utc"):
+        zone = timezone.utc
+    elif offset:
+        minutes = int(offset[1:3]) * 60 + int(offset[3:].lstrip(":") or 0)
+        if minutes >= 24 * 60:
+            raise UsageError(f'"{typed}" has an offset of a day or more; write one like +08:00')
+        zone = timezone(timedelta(minutes=-minutes if offset[0] == "-" else minutes))
+    return datetime(day.year, day.month, day.day, tzinfo=zone) + parse_time_of_day(time_of_day or "0")
+
+
+class QuietHours(NamedTuple):
+    """Minutes since midnight. Equal ends mean that there are no quiet hours."""
+
+    start: int
+    end: int
+
+    def covers(self, moment: datetime) -> bool:
+        minute = moment.hour * 60 + moment.minute
+        return (minute - self.start) % 1440 < (self.end - self.start) % 1440
+
+    def next_end(self, after: datetime) -> datetime:
+        end = after.replace(hour=self.end // 60, minute=self.end % 60, second=0, microsecond=0, fold=0)
+        return end if end > after else end + timedelta(days=1)
+
+
+NO_QUIET_HOURS = QuietHours(8 * 60, 8 * 60)  # A digest of what passed the budget still needs its hour.
+
+
+def parse_quiet_hours(typed: str) -> QuietHours:
+    if typed.strip().lower() in ("", "off", "none"):
+        return NO_QUIET_HOURS
+    ends = re.split(r"\s*(?:[-–—~]|\bto\b)\s*", typed.strip())
+    if len(ends) != 2:
+        raise UsageError(f'"{typed}" is not a span; write it as 22:00-08:00, or "" for none')
+    start, end = (int(parse_time_of_day(part).total_seconds()) // 60 % 1440 for part in ends)
+    return QuietHours(start, end)

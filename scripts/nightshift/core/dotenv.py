@@ -1,0 +1,37 @@
+"""The home's .env, read as Hermes reads it. No scheduler passes its values on to a script."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from nightshift.core.files import read_text
+
+_ASSIGNMENT = r"""(?mx)
+    ^[^\S\n]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[^\S\n]*=[^\S\n]*
+    (?: "((?:\\.|[^"\\])*)" | '((?:\\.|[^'\\])*)' | (.*) )"""
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
+
+
+def parse_env(text: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+
+    def expand(reference: re.Match[str]) -> str:
+        return values.get(reference[1], os.environ.get(reference[1], reference[2] or ""))
+
+    for found in re.finditer(_ASSIGNMENT, text):
+        name, double_quoted, single_quoted, bare = found.groups()
+        if double_quoted is not None:
+            value = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), double_quoted)
+        elif single_quoted is not None:
+            value = re.sub(r"\\([\\'])", r"\1", single_quoted)
+        else:
+            value = "" if bare.startswith("# ") else re.split(r"\s#", bare, maxsplit=1)[0].strip()
+        values[name] = re.sub(r"\$\{([^}:]*)(?::-([^}]*))?\}", expand, value)
+    return values
+
+
+def read_env(home: Path) -> dict[str, str]:
+    """Return the process's environment with .env laid over it: in Hermes, the file wins."""
+    return {**os.environ, **parse_env(read_text(home / ".env") or "")}

@@ -1,0 +1,77 @@
+"""Speak or stay silent: the wake gate, and the hand-over of a tool's notes to the runner.
+
+A tool calls `report` and only then marks what it reported as seen. By itself it has printed the note by
+then. Under the runner it has written the note to the spool, where it outlives a crash of either process.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.context import Context
+from nightshift.core.state import save_state
+
+QUIET = '{"wakeAgent": false}'
+SILENCE_WORDS = ("[SILENT]", "SILENT", "NO_REPLY", "NO REPLY")
+NOTE_VERSION = 1
+
+
+class Note(NamedTuple):
+    text: str  # For a person. With a brief, it is sent only if the agent does not answer.
+    brief: str = ""  # For the agent, if this job can wake it.
+    urgent: bool = False  # Goes at once, whatever the hour and the budget.
+    key: str = ""  # Names the cause, so that it is sent once even if its wording changes between tries.
+
+
+def report(context: Context, *notes: Note | str) -> int:
+    """Hand the notes over, or print the quiet gate if all are empty. Call it once per run. Returns exit code 0."""
+    as_notes = [Note(note) if isinstance(note, str) else note for note in notes]
+    spoken = [note for note in as_notes if note.text.strip() or note.brief.strip()]
+    if not spoken:
+        if sys.stdout.isatty():
+            print("Nothing to report.", file=sys.stderr)
+        print(QUIET, flush=True)
+        return 0
+    from nightshift.core.secrets import masker
+
+    mask = masker(context.home)
+    spoken = [note._replace(text=mask(note.text), brief=mask(note.brief)) for note in spoken]
+    if context.spool:
+        for note in spoken:
+            spool_note(context.spool, note)
+        return 0
+    for_person = context.dry_run or sys.stdout.isatty()
+    output = "\n\n".join((note.text or note.brief) if for_person else (note.brief or note.text) for note in spoken)
+    # Quoted text that happens to end like the gate must not silence the report around it.
+    print(f"Report:\n{output}\n(end)" if is_quiet(output) or is_silence(output) else output, flush=True)
+    return 0
+
+
+def spool_note(folder: Path, note: Note) -> None:
+    """File names sort in the order of writing."""
+    name = time.time_ns()
+    while (folder / f"{name}.json").exists():
+        name += 1
+    save_state(folder / f"{name}.json", NOTE_VERSION, note._asdict())
+
+
+def is_quiet(output: str) -> bool:
+    """Read a script's stdout as Hermes does: quiet if empty, or if its last line says wakeAgent is false."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    if not lines:
+        return True
+    try:
+        gate = json.loads(lines[-1].strip())
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(gate, dict) and gate.get("wakeAgent") is False
+
+
+def is_silence(reply: str) -> bool:
+    """Whether a reply asks not to be delivered: it starts with [SILENT], or a marker is its first or last line."""
+    lines = [" ".join(line.upper().split()) for line in reply.splitlines() if line.strip()]
+    return bool(lines) and (lines[0].startswith("[SILENT]") or lines[0] in SILENCE_WORDS or lines[-1] in SILENCE_WORDS)

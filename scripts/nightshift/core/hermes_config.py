@@ -1,0 +1,63 @@
+"""Hermes' config.yaml, read-only. Importing yaml costs more than an idle run, so plain values are cached."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nightshift.core.errors import Failure
+from nightshift.core.files import read_text
+from nightshift.core.home import state_dir
+from nightshift.core.packages import need
+from nightshift.core.state import load_state, save_state
+
+CACHE_VERSION = 1
+
+
+def parse_yaml(text: str, path: Path) -> Any:
+    """Parse YAML; call `need(home, "yaml")` first. The error quotes no text, which could be a key."""
+    import yaml
+
+    # The C parser is ten times faster, but overflows its stack on nesting that the other one refuses.
+    fast = hasattr(yaml, "CSafeLoader") and text.count("[") + text.count("{") + text.count("- ") < 5000
+    try:
+        return yaml.load(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise Failure(f"{path}{line}: not valid YAML; correct it") from None
+
+
+def read_config_value(home: Path, key: str) -> Any:
+    """Return the value at a dotted key, or None. Nothing is cached, so this is the way to read a secret."""
+    path = home / "config.yaml"
+    text = read_text(path) or ""
+    if any(part not in text for part in key.split(".")):
+        return None
+    need(home, "yaml")
+    value = parse_yaml(text, path)
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def cached_config_value(home: Path, key: str, *, read_only: bool) -> Any:
+    """Like `read_config_value`, but remembered until the file changes. Ask only for values that are not secret."""
+    try:
+        status = (home / "config.yaml").stat()
+    except FileNotFoundError:
+        return None
+    stamp = [status.st_mtime_ns, status.st_size]
+    cache = state_dir(home) / "config-cache.json"
+    values: dict[str, Any] = {}
+    with suppress(Failure, OSError):  # A cache holds nothing that cannot be read again.
+        current = load_state(cache, CACHE_VERSION, lambda c: c["stamp"] == stamp and dict(c["values"]), read_only=True)
+        values = current or {}
+    if key not in values:
+        values[key] = json.loads(json.dumps(read_config_value(home, key), default=str))
+        if not read_only and cache.parent.is_dir():
+            with suppress(OSError):
+                save_state(cache, CACHE_VERSION, {"stamp": stamp, "values": values})
+    return values[key]

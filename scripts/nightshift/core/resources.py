@@ -1,0 +1,16 @@
+"""Data that ships with the code: the jobs table, word lists, calendars."""
+
+from __future__ import annotations
+
+from nightshift.core.home import SCRIPTS
+
+EMBEDDED: dict[str, str] = {}  # A standalone export fills this in.
+
+
+def read_data(name: str) -> str:
+    """Return a file of nightshift/data/. Spell its first folder out in a literal, so that an export includes it."""
+    if name in EMBEDDED:
+        return EMBEDDED[name]
+    path = SCRIPTS / "nightshift" / "data" / name
+    in_checkout = SCRIPTS.parent / "templates" / name
+    return (in_checkout if not path.exists() and in_checkout.exists() else path).read_text(encoding="utf-8")

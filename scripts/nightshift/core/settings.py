@@ -1,0 +1,94 @@
+"""nightshift.json. A missing file means defaults; a broken one is an error, never defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from nightshift.core.clock import QuietHours, parse_quiet_hours
+from nightshift.core.errors import UsageError
+from nightshift.core.files import read_json
+from nightshift.core.table import Table
+
+T = TypeVar("T")
+CHANNELS = ("telegram", "hermes", "command", "file")
+# Top-level keys that are read, and checked, by the tools that they belong to.
+TOOL_KEYS = ("jobs", "human_sources", "watchdog", "vault")
+
+
+class Notify(NamedTuple):
+    channel: str  # Empty: the first that the home supports.
+    command: list[str]
+    path: Path | None
+    target: str  # For `hermes send --to`.
+    chat_id: str
+    thread_id: str
+    daily_budget: int
+
+
+class Agent(NamedTuple):
+    enabled: bool
+    daily_cap: int
+    command: list[str]  # The Hermes launcher, where the one that the installer found is not wanted.
+
+
+class Settings(NamedTuple):
+    timezone: str
+    quiet_hours: QuietHours
+    notify: Notify
+    agent: Agent
+    table: Table  # The whole file, for a tool to read its own section from.
+
+
+def settings_path(home: Path) -> Path:
+    return home / "nightshift.json"
+
+
+def load_settings(home: Path) -> Settings:
+    values = read_json(settings_path(home))
+    return parse_settings({} if values is None else values, home)
+
+
+def parse_settings(values: object, home: Path) -> Settings:
+    table = Table(values, settings_path(home))
+    settings = Settings(
+        timezone=table.text("timezone"),
+        quiet_hours=parsed(table, "quiet_hours", parse_quiet_hours, "22:00-08:00"),
+        notify=_read_notify(table.table("notify")),
+        agent=_read_agent(table.table("agent")),
+        table=table,
+    )
+    table.reject_unknown(TOOL_KEYS)
+    return settings
+
+
+def parsed(table: Table, key: str, parse: Callable[[str], T], default: str = "") -> T:
+    """Return `parse` of a text setting, with the file and the key added to its error."""
+    text = table.text(key, default)
+    try:
+        return parse(text)
+    except UsageError as error:
+        raise UsageError(f"{table.file}: {table.prefix}{key}: {error}") from None
+
+
+def _read_notify(table: Table) -> Notify:
+    notify = Notify(
+        channel=table.choice("channel", CHANNELS),
+        command=table.command("command"),
+        path=table.path("path"),
+        target=table.text("target"),
+        chat_id=table.text("chat_id"),
+        thread_id=table.text("thread_id"),
+        daily_budget=table.integer("daily_budget", 20),
+    )
+    table.reject_unknown()
+    if notify.channel == "command" and not notify.command:
+        raise table.error("command", 'is missing; name the sender, like ["/usr/local/bin/my-sender"]')
+    return notify
+
+
+def _read_agent(table: Table) -> Agent:
+    agent = Agent(table.flag("enabled"), table.integer("daily_cap", 12), table.command("command"))
+    table.reject_unknown()
+    return agent
