@@ -1,0 +1,1 @@
+"""Read-only adapters for what other programs own."""

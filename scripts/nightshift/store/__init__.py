@@ -1,0 +1,1 @@
+"""One owner for each file or table that we write."""

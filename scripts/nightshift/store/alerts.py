@@ -1,0 +1,105 @@
+"""When to tell the user that something fails: once per cause, a reminder a day, one word of recovery."""
+
+from __future__ import annotations
+
+import json
+import re
+import sqlite3
+from typing import NamedTuple
+
+from nightshift.core.clock import DAY, duration
+from nightshift.core.text import digest, shorten
+from nightshift.store import outbox
+from nightshift.store.database import transaction
+
+# Subjects other than jobs. A job name has no spaces, so none can clash.
+RUNNER, SCHEDULER, PING = "the job runner", "the scheduler", "the watchdog ping"
+REMIND_SECONDS = DAY
+FLAKY_SECONDS = 7 * DAY  # Failing again this soon after a recovery is flakiness, even for a daily job.
+STEADY_SECONDS, STEADY_PASSES = DAY, 3  # What a flaky job must manage before it is called well.
+MAX_CAUSES_A_DAY = 5  # Ids that `cause_of` does not recognise must not become a flood.
+MAX_ERROR_CHARS = 500
+_VARYING = r"""(?x)
+    (?P<status> \b(?:http|status|code|error|errno|exit|signal)\W{1,3}\d{1,3}(?![\w:.-]\w|\w) )
+  | \b(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|am|pm)\b
+  | \b(?:id|uuid|request|trace|session)[=:]\s?[\w-]+ | \btmp[._]?\w{6,} | \b[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}\b
+  | (?<![a-z0-9_])[a-z_]*\d[a-z0-9_]*
+"""
+
+
+class Trouble(NamedTuple):
+    error: str
+    since: float  # The first failure of this spell.
+    told_at: float
+    causes: dict[str, float]  # Those that the user has heard of, and when.
+    failed_at: float
+    passes: int = 0  # In a row since then.
+    flaky: bool = False
+
+
+def cause_of(error: str) -> str:
+    """Reduce an error to what stays the same each time: no times, ids or counts, but status codes."""
+    steady = re.sub(_VARYING, lambda found: found["status"] or " ", error.lower())
+    return digest(" ".join(re.findall(r"\w+", steady)))[:16]
+
+
+def after_failure(trouble: Trouble | None, subject: str, error: str, cause: str, now: float) -> tuple[Trouble, str]:
+    """Return the new state, and what to say (often nothing)."""
+    if trouble is None or (trouble.passes and now - trouble.failed_at > FLAKY_SECONDS):
+        return Trouble(error, now, now, {cause: now}, now), f"{subject} failed: {error}"
+    is_new = cause not in trouble.causes and sum(now - at < DAY for at in trouble.causes.values()) < MAX_CAUSES_A_DAY
+    if trouble.passes and not trouble.flaky:
+        words = f"{subject} is flaky: it failed again after recovering. Further flips are not reported. {error}"
+    elif is_new:
+        words = f"{subject} failed in a new way: {error}"
+    elif now - trouble.told_at >= REMIND_SECONDS:
+        state = "is still flaky" if trouble.flaky else "is still failing"
+        words = f"{subject} {state} after {duration(now - trouble.since)}: {error}"
+    else:
+        words = ""
+    causes = dict(list({**trouble.causes, cause: now}.items())[-50:]) if words else trouble.causes
+    told_at = now if words else min(trouble.told_at, now)  # The clock may have been set back.
+    return Trouble(error, trouble.since, told_at, causes, now, 0, trouble.flaky or trouble.passes > 0), words
+
+
+def after_success(trouble: Trouble, subject: str, now: float) -> tuple[Trouble | None, str]:
+    trouble = trouble._replace(passes=trouble.passes + 1)
+    calm = abs(now - trouble.failed_at)
+    if trouble.flaky:
+        if calm >= STEADY_SECONDS and trouble.passes >= STEADY_PASSES:
+            return None, f"{subject} has recovered: no failure for {duration(calm)}."
+        return trouble, ""
+    if trouble.passes == 1:
+        return trouble, f"{subject} has recovered."
+    return (None if calm > FLAKY_SECONDS else trouble), ""
+
+
+def troubles(db: sqlite3.Connection) -> dict[str, Trouble]:
+    return {subject: Trouble(**json.loads(state)) for subject, state in db.execute("SELECT * FROM alerts")}
+
+
+def record(
+    db: sqlite3.Connection, subject: str, error: str, now: float, *, kind: str = outbox.ROUTINE, cause: str = ""
+) -> str:
+    """Note that `subject` failed with the masked `error`, or passed if that is empty. Queues and returns any alert."""
+    with transaction(db):
+        trouble = troubles(db).get(subject)
+        if error:
+            trouble, words = after_failure(
+                trouble, subject, shorten(error, MAX_ERROR_CHARS), cause or cause_of(error), now
+            )
+        elif trouble:
+            trouble, words = after_success(trouble, subject, now)
+        else:
+            return ""
+        if trouble:
+            db.execute("INSERT OR REPLACE INTO alerts VALUES (?, ?)", (subject, json.dumps(trouble._asdict())))
+        else:
+            forget_trouble(db, subject)
+        if words:
+            outbox.enqueue(db, subject, f"Nightshift: {words}", kind, now)
+    return words
+
+
+def forget_trouble(db: sqlite3.Connection, subject: str) -> None:
+    db.execute("DELETE FROM alerts WHERE subject = ?", (subject,))

@@ -1,0 +1,57 @@
+"""workspace/memory/daily/: journal pages. Each carries a checksum, which tells whether a person has edited it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.files import read_text
+from nightshift.core.state import refuse_newer
+from nightshift.core.text import digest
+
+VERSION = 1
+MAX_PAGE_BYTES = 64 * 2**20
+_CHECKSUM_LINE = r"(?m)^checksum: .*\n"
+
+
+class Page(NamedTuple):
+    path: Path
+    text: str
+    conversation: str  # Empty for a note that is not ours.
+    last_message: int
+    edited: bool
+
+
+def journal_dir(home: Path) -> Path:
+    return home / "workspace" / "memory" / "daily"
+
+
+def seal(text: str) -> str:
+    """Return a page's text with its checksum made right."""
+    bare = re.sub(_CHECKSUM_LINE, "", text, count=1)
+    return bare.replace("\n---\n", f'\nchecksum: "{digest(bare)[:16]}"\n---\n', 1)
+
+
+def page_text(fields: Mapping[str, object], body: str) -> str:
+    """Values are written as JSON, which is also YAML, so that no title can break out of the front matter."""
+    lines = (
+        f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in {**fields, "format": VERSION}.items()
+    )
+    return seal(f"---\n{''.join(lines)}---\n\n{body}\n")
+
+
+def read_page(path: Path) -> Page:
+    text = read_text(path, MAX_PAGE_BYTES) or ""
+    front = text.lstrip().partition("\n---")[0] if text.lstrip().startswith("---") else ""
+
+    def field(name: str, pattern: str) -> str:  # Note editors rewrite front matter with other quotes, or none.
+        found = re.search(rf"""(?m)^{name}: *["']?({pattern})["']? *$""", front)
+        return found[1] if found else ""
+
+    conversation = field("conversation", ".+?")
+    if conversation:
+        refuse_newer(path, int(field("format", r"\d+") or 1), VERSION)
+    return Page(path, text, conversation, int(field("last_message", r"\d+") or 0), edited=seal(text) != text)

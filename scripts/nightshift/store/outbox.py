@@ -1,0 +1,85 @@
+"""The outbox tables of ledger.db. A message stays here until a channel has accepted all of it."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from typing import Any, NamedTuple
+
+from nightshift.core.clock import DAY
+from nightshift.core.text import digest, printable
+from nightshift.store.database import transaction
+
+ROUTINE = "routine"  # Waits out quiet hours, and counts against the daily budget.
+ANY_HOUR = "any-hour"  # Only counts against the budget.
+URGENT = "urgent"  # Neither.
+DIGEST = "digest"  # Only waits out quiet hours.
+MAX_MESSAGE_CHARS = 40_000  # Ten Telegram messages.
+KEY_DAYS = 35
+
+
+class Message(NamedTuple):
+    id: int
+    job: str
+    text: str
+    kind: str
+    raised_at: float
+    over_budget_at: float | None = None
+    attempts: int = 0
+    sent_chars: int = 0  # A long message goes in parts, and a retry starts after those that arrived.
+
+
+class Backoff(NamedTuple):
+    """The state of a failing channel."""
+
+    failures: int = 0
+    failed_at: float = 0
+    retry_at: float = 0
+    is_binding: bool = False  # The server named the time, so not even a new message may go sooner.
+    error: str = ""
+
+
+def enqueue(db: sqlite3.Connection, job: str, text: str, kind: str, at: float, key: str = "") -> bool:
+    """Store a message whose secrets are already masked. Returns False if it is empty or its `key` was seen."""
+    text = printable(text).strip()
+    if not text:
+        return False
+    if len(text) > MAX_MESSAGE_CHARS and kind != DIGEST:
+        text = f"{text[:MAX_MESSAGE_CHARS]}\n[cut: {len(text) - MAX_MESSAGE_CHARS:,} more characters]"
+    with transaction(db):
+        remember = "INSERT OR IGNORE INTO outbox_keys VALUES (?, ?)"
+        if key and not db.execute(remember, (digest(f"{job}\n{key}")[:32], at)).rowcount:
+            return False
+        db.execute("INSERT INTO outbox (job, text, kind, raised_at) VALUES (?, ?, ?, ?)", (job, text, kind, at))
+    return True
+
+
+def pending(db: sqlite3.Connection) -> list[Message]:
+    return [Message(*row) for row in db.execute(f"SELECT {', '.join(Message._fields)} FROM outbox ORDER BY id")]
+
+
+def save_progress(db: sqlite3.Connection, message: Message) -> None:
+    query = "UPDATE outbox SET over_budget_at = ?, attempts = ?, sent_chars = ? WHERE id = ?"
+    db.execute(query, (message.over_budget_at, message.attempts, message.sent_chars, message.id))
+
+
+def remove(db: sqlite3.Connection, message: Message) -> None:
+    db.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
+
+
+def recall(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    row = db.execute("SELECT value FROM outbox_state WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def remember(db: sqlite3.Connection, name: str, value: object) -> None:
+    if recall(db, name) != value:
+        db.execute("INSERT OR REPLACE INTO outbox_state VALUES (?, ?)", (name, json.dumps(value)))
+
+
+def backoff(db: sqlite3.Connection) -> Backoff:
+    return Backoff(**recall(db, "backoff", {}))
+
+
+def trim_keys(db: sqlite3.Connection, now: float) -> None:
+    db.execute("DELETE FROM outbox_keys WHERE raised_at < ?", (now - KEY_DAYS * DAY,))
