@@ -1,0 +1,1 @@
+"""How a note reaches a person or the agent."""

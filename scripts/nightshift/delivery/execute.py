@@ -1,0 +1,94 @@
+"""Run one job's program and, if it has a brief and may, the agent. What they say ends up in the spool."""
+
+from __future__ import annotations
+
+import sqlite3
+import sys
+from pathlib import Path
+
+from nightshift.core import context as variables
+from nightshift.core.clock import iso_time, start_of_day
+from nightshift.core.context import Context
+from nightshift.core.errors import Failure
+from nightshift.core.gate import Note, is_silence, spool_note
+from nightshift.core.home import tool_path
+from nightshift.core.jobs import Job
+from nightshift.core.packages import recorded_interpreter
+from nightshift.core.process import find_program, run_in_home
+from nightshift.core.schedule import last_slot
+from nightshift.core.secrets import masker
+from nightshift.delivery.wake import compose, read_prompt, wake
+from nightshift.sources.hermes_cli import find_launcher
+from nightshift.store import ledger, spool
+from nightshift.store.database import transaction
+
+
+def command_line(home: Path, job: Job) -> list[str]:
+    program = job.command or [recorded_interpreter(home) or sys.executable, str(tool_path(home, job.tool))]
+    return [*program, *job.args]
+
+
+def launcher_for(context: Context, db: sqlite3.Connection, job: Job) -> list[str] | None:
+    """Return Hermes' launcher if this job may wake the agent now: the user agreed, and today's cap has room."""
+    agent = context.settings.agent
+    if not job.prompt or not agent.enabled:
+        return None
+    wakes_today = ledger.wakes_between(db, start_of_day(context.now.date(), context.zone), context.epoch + 3600)
+    return find_launcher(context.home, context.settings) if wakes_today < agent.daily_cap else None
+
+
+def _variables(context: Context, job: Job, good_at: float | None, will_wake: bool) -> dict[str, str]:
+    told = {variables.JOB: job.name, variables.TRIGGER: context.trigger, variables.WAKE: str(int(will_wake))}
+    if job.schedule and context.trigger != "manual":
+        told[variables.SLOT] = iso_time(last_slot(job.schedule, context.epoch, context.zone), context.zone)
+    if good_at is not None:
+        told[variables.SINCE] = iso_time(good_at, context.zone)
+    return told
+
+
+def _run_into(folder: Path, home: Path, job: Job, told: dict[str, str], reply: str | None = None) -> None:
+    argv = command_line(home, job) + ([] if reply is None else ["--reply"])
+    if job.tool:  # A user's command may call our tools and read what they print, so it is told of no spool.
+        told = {**told, variables.SPOOL: str(folder)}
+    printed = folder / spool.STDOUT
+    finished = run_in_home(home, argv, job.timeout, stdin=reply or "", variables=told, stdout_path=printed)
+    if not finished.ok:
+        printed.unlink()  # A failed program's output belongs in the alert, not in a message of its own.
+        raise Failure(finished.complaint)
+
+
+def execute(context: Context, db: sqlite3.Connection, job: Job, run_id: int, folder: Path) -> bool:
+    """Return whether the agent was woken. Raises Failure if any step fails; a failed program wakes nobody."""
+    will_wake = launcher_for(context, db, job) is not None
+    told = _variables(context, job, ledger.standing(db, context, job).good_at, will_wake)
+    _run_into(folder, context.home, job, told)
+    brief = "\n\n".join(note.brief for note in spool.read_notes(folder) if note.brief)
+    if not brief or not will_wake:
+        return False
+    prompt = compose(context, job, masker(context.home)(brief))
+    with transaction(db):  # Another job may have taken the day's last wake meanwhile.
+        launcher = launcher_for(context, db, job)
+        if not launcher:
+            return False
+        ledger.record_wake(db, run_id)
+    reply = wake(context, launcher, job, prompt)
+    if job.reply:
+        _run_into(folder / spool.ANSWER, context.home, job, told, reply)
+    spool_note(folder / spool.ANSWER, Note("" if job.reply or is_silence(reply) else reply))
+    return True
+
+
+def rehearse(context: Context, db: sqlite3.Connection, job: Job) -> str:
+    """Return what a run would say, changing nothing. A user's own command has no dry run, so it is not started."""
+    if job.prompt and context.settings.agent.enabled:
+        read_prompt(context, job)
+    if job.command:
+        if not find_program(job.command[0], context.home):
+            raise Failure(f"{job.command[0]} is not an executable program; correct jobs.{job.name}.command")
+        return f"would run {' '.join(command_line(context.home, job))}"
+    will_wake = launcher_for(context, db, job) is not None
+    told = _variables(context, job, ledger.standing(db, context, job).good_at, will_wake)
+    finished = run_in_home(context.home, [*command_line(context.home, job), "--dry-run"], job.timeout, variables=told)
+    if not finished.ok:
+        raise Failure(finished.complaint)
+    return f"would run {job.tool}{', and wake the agent if there is work' if will_wake else ''}\n{finished.stdout}"

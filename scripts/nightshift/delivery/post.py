@@ -1,0 +1,149 @@
+"""Empty the outbox: what goes now, what waits for the digest, and when to try a failing channel again."""
+
+from __future__ import annotations
+
+import random
+import sqlite3
+from datetime import datetime
+
+from nightshift.core.clock import DAY, HOUR, MINUTE, local_time
+from nightshift.core.context import Context
+from nightshift.core.errors import Failure, explain
+from nightshift.core.files import locked
+from nightshift.core.home import lock_path
+from nightshift.core.secrets import masker
+from nightshift.core.text import shorten
+from nightshift.delivery.channels import Channel, open_channel
+from nightshift.delivery.telegram import SlowDown
+from nightshift.store import outbox
+from nightshift.store.database import transaction
+from nightshift.store.outbox import ANY_HOUR, DIGEST, ROUTINE, URGENT, Backoff, Message
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = MINUTE, HOUR
+LATE_SECONDS = HOUR  # A message older than this says when it was raised.
+LOCK_WAIT_SECONDS = 20
+
+
+def is_held(message: Message, context: Context) -> bool:
+    """Whether the message is waiting, on purpose, for the next digest."""
+    quiet_hours = context.settings.quiet_hours
+    if message.over_budget_at is not None:
+        digest_at = quiet_hours.next_end(datetime.fromtimestamp(message.over_budget_at, context.zone))
+        return quiet_hours.covers(context.now) or message.over_budget_at - DAY <= context.epoch < digest_at.timestamp()
+    return message.kind in (ROUTINE, DIGEST) and quiet_hours.covers(context.now)
+
+
+def belongs_in_digest(message: Message, context: Context) -> bool:
+    raised_in_quiet_hours = context.settings.quiet_hours.covers(datetime.fromtimestamp(message.raised_at, context.zone))
+    waited = message.over_budget_at is not None or (message.kind == ROUTINE and raised_in_quiet_hours)
+    return waited and not message.sent_chars and not is_held(message, context)
+
+
+def digest_text(messages: list[Message], context: Context) -> str:
+    """One message for many. Identical notes appear once, with their number."""
+    times: dict[tuple[str, str], list[float]] = {}
+    for message in messages:
+        times.setdefault((message.job, message.text), []).append(message.raised_at)
+    parts = [f"Nightshift digest: {len(messages)} notes"] if len(messages) > 1 else []
+    for (job, text), raised in times.items():
+        repeats = f", {len(raised)} times" if len(raised) > 1 else ""
+        parts.append(f"[{job}, {datetime.fromtimestamp(raised[0], context.zone):%a %H:%M}{repeats}]\n{text}")
+    return "\n\n".join(parts)
+
+
+def first_part(text: str, max_units: int | None) -> str:
+    """Return as much of `text` as fits in `max_units` UTF-16 units, ending at a line or word if one is near."""
+    if max_units is None:
+        return text
+    fits = text[:max_units].encode("utf-16-le")[: 2 * max_units].decode("utf-16-le", "ignore")
+    if len(fits) < len(text):
+        for separator in ("\n\n", "\n", " "):
+            if (cut := fits.rfind(separator)) > len(fits) // 2:
+                return fits[: cut + len(separator)]
+    return fits
+
+
+def next_backoff(before: Backoff, error: Exception, words: str, now: float) -> Backoff:
+    """Double the wait each time. The jitter keeps several homes from retrying in step."""
+    if isinstance(error, SlowDown):
+        return Backoff(before.failures + 1, now, now + min(error.seconds, DAY), True, words)
+    wait = min(FIRST_RETRY_SECONDS * 2 ** min(before.failures, 16), LONGEST_RETRY_SECONDS)
+    return Backoff(before.failures + 1, now, now + wait * random.uniform(0.5, 1), False, words)
+
+
+def flush(context: Context, db: sqlite3.Connection, *, at_once: bool = False) -> None:
+    """Send what may go now. With `at_once`, a failing channel is tried without waiting out its backoff."""
+    with locked(lock_path(context.home, "outbox"), LOCK_WAIT_SECONDS) as held:
+        backoff = outbox.backoff(db)
+        is_backing_off = backoff.failed_at <= context.epoch < backoff.retry_at
+        if not held or (is_backing_off and (backoff.is_binding or not at_once)):
+            return
+        _fold_digest(context, db)
+        error = _send_all(context, db)
+        if error:
+            words = shorten(masker(context.home)(explain(error)), 500)
+            outbox.remember(db, "backoff", next_backoff(backoff, error, words, context.epoch)._asdict())
+        else:
+            outbox.remember(db, "backoff", Backoff()._asdict())
+
+
+def _fold_digest(context: Context, db: sqlite3.Connection) -> None:
+    if waited := [message for message in outbox.pending(db) if belongs_in_digest(message, context)]:
+        with transaction(db):
+            outbox.enqueue(db, DIGEST, digest_text(waited, context), DIGEST, context.epoch)
+            for message in waited:
+                outbox.remove(db, message)
+
+
+def _send_all(context: Context, db: sqlite3.Connection) -> Exception | None:
+    """Send in order, urgent messages first, and return the last error."""
+    ready = [message for message in outbox.pending(db) if not is_held(message, context)]
+    ready.sort(key=lambda message: message.kind != URGENT)
+    if not ready:
+        return None
+    try:
+        channel = open_channel(context, db)
+    except (Failure, OSError) as refusal:
+        return refusal
+    error, just_failed = None, False
+    while ready:
+        # One message that the channel always refuses must not block the rest, so try one other before giving up.
+        message = min(ready, key=lambda other: other.attempts) if just_failed else ready[0]
+        ready.remove(message)
+        if message.kind in (ROUTINE, ANY_HOUR) and not message.sent_chars and _budget_is_spent(context, db):
+            outbox.save_progress(db, message._replace(over_budget_at=context.epoch))
+            continue
+        try:
+            _send(context, db, channel, message)
+            just_failed = False
+        except (Failure, OSError) as refusal:
+            if just_failed or isinstance(refusal, SlowDown):
+                return refusal
+            error, just_failed = refusal, True
+    return error
+
+
+def _sent_today(context: Context, db: sqlite3.Connection) -> int:
+    return int(outbox.recall(db, "sent", {}).get(context.now.date().isoformat(), 0))
+
+
+def _budget_is_spent(context: Context, db: sqlite3.Connection) -> bool:
+    return _sent_today(context, db) >= context.settings.notify.daily_budget
+
+
+def _send(context: Context, db: sqlite3.Connection, channel: Channel, message: Message) -> None:
+    text = message.text
+    if context.epoch - message.raised_at > LATE_SECONDS:
+        text += f"\n\n(Late: this is from {local_time(message.raised_at, context.zone)}.)"
+    message = message._replace(attempts=message.attempts + 1)
+    while part := first_part(text[message.sent_chars :], channel.max_units):
+        # Written first: on a full disk this fails, and we send nothing that we could not then record as sent.
+        outbox.save_progress(db, message)
+        if part.strip():
+            channel.send(part.strip("\n"))
+        message = message._replace(sent_chars=message.sent_chars + len(part))
+    with transaction(db):
+        outbox.remove(db, message)
+        outbox.remember(db, "last_sent_at", context.epoch)
+        if message.kind in (ROUTINE, ANY_HOUR):
+            outbox.remember(db, "sent", {context.now.date().isoformat(): _sent_today(context, db) + 1})

@@ -1,0 +1,83 @@
+"""Send plain text through the Bot API, with no gateway. Never polls: that would break the gateway's polling."""
+
+from __future__ import annotations
+
+import re
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nightshift.core.errors import Failure
+from nightshift.core.hermes_config import read_config_value
+from nightshift.core.http import fetch
+from nightshift.core.secrets import MASK
+from nightshift.core.settings import Notify
+
+DEFAULT_BASE_URL = "https://api.telegram.org/bot"
+MAX_UNITS = 4096  # UTF-16 code units.
+GENERAL_TOPIC = "1"  # Must be left out of a request.
+MAX_INLINE_WAIT_SECONDS = 5  # A longer wait is left to the watchdog.
+MAX_TRIES = 4
+CURES = {
+    401: "check TELEGRAM_BOT_TOKEN in .env",
+    403: "unblock the bot, or add it to the chat again",
+    404: "check TELEGRAM_BOT_TOKEN in .env",
+}
+
+
+class SlowDown(Failure):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"Telegram asked us to wait {seconds:g} s")
+        self.seconds = seconds
+
+
+class Chat(NamedTuple):
+    token: str
+    id: str
+    thread_id: str
+    proxy: str
+
+
+def find_chat(notify: Notify, env: dict[str, str]) -> Chat | None:
+    def variable(name: str) -> str:
+        return env.get(f"TELEGRAM_{name}", "").strip()
+
+    home_thread = "" if notify.chat_id else variable("CRON_THREAD_ID") or variable("HOME_CHANNEL_THREAD_ID")
+    chat_id = notify.chat_id or variable("HOME_CHANNEL")
+    chat = Chat(variable("BOT_TOKEN"), chat_id, notify.thread_id or home_thread, variable("PROXY"))
+    return chat if chat.token and chat.id else None
+
+
+def send(home: Path, chat: Chat, text: str) -> str:
+    """Send one message, and return the id of the chat that got it, which is new if the group was upgraded."""
+    if not re.fullmatch(r"\d+:[\w-]+", chat.token, re.ASCII):
+        raise Failure("TELEGRAM_BOT_TOKEN is not of the form 123456:ABC...; copy it into .env again")
+    if chat.thread_id and not chat.thread_id.isdecimal():
+        raise Failure(f'the Telegram thread id "{chat.thread_id}" is not a number; correct it')
+    base_url = str(read_config_value(home, "platforms.telegram.extra.base_url") or DEFAULT_BASE_URL).strip()
+    request: dict[str, Any] = {"chat_id": chat.id, "text": text, "disable_web_page_preview": True}
+    if chat.thread_id not in ("", GENERAL_TOPIC):
+        request["message_thread_id"] = int(chat.thread_id)
+    for _ in range(MAX_TRIES):
+        reply = fetch(home, f"{base_url}{chat.token}/sendMessage", method="POST", json_body=request, proxy=chat.proxy)
+        answer = _as_object(reply.json())
+        if answer.get("ok") is True:
+            return str(request["chat_id"])
+        advice = _as_object(answer.get("parameters"))
+        description = str(answer.get("description", "")).replace(chat.token, MASK)
+        if advice.get("migrate_to_chat_id"):
+            request["chat_id"] = str(advice["migrate_to_chat_id"])
+        elif "thread not found" in description and "message_thread_id" in request:
+            del request["message_thread_id"]  # The topic was deleted; the main chat is better than nowhere.
+        elif reply.status == 429 and isinstance(seconds := advice.get("retry_after"), (int, float)):
+            if seconds > MAX_INLINE_WAIT_SECONDS:
+                raise SlowDown(seconds)
+            time.sleep(max(seconds, 0))
+        else:
+            break
+    cure = f"; {CURES[reply.status]}" if reply.status in CURES else ""
+    raise Failure(f"Telegram answered HTTP {reply.status}: {description}{cure}")
+
+
+def _as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,124 @@
+"""The state of every job and of the outbox, worked out from the ledger. Changes nothing."""
+
+from __future__ import annotations
+
+import sqlite3
+from datetime import timedelta
+from typing import NamedTuple
+
+from nightshift.core.clock import DAY, duration, local_time
+from nightshift.core.context import Context
+from nightshift.core.errors import Failure, explain
+from nightshift.core.files import is_locked, list_folder
+from nightshift.core.home import job_lock, state_dir, status_dir
+from nightshift.core.jobs import Job
+from nightshift.core.secrets import masker
+from nightshift.core.state import DAMAGED_MARK
+from nightshift.core.text import one_line, shorten
+from nightshift.delivery.post import is_held
+from nightshift.sources import hermes_cron
+from nightshift.sources.hermes_cron import HermesJob
+from nightshift.store import alerts, ledger, outbox
+from nightshift.store.ledger import Run, Standing
+
+RECENT_DAYS = 14
+OFF, PAUSED, OVERDUE, NEVER_RAN = "off", "paused", "overdue", "never ran"
+NEEDS_ATTENTION = (ledger.FAILED, ledger.SKIPPED, ledger.INTERRUPTED, OVERDUE)
+HERMES_CRON = "Hermes cron"  # Starts the subject of every alert about that scheduler.
+
+
+class JobHealth(NamedTuple):
+    job: Job
+    state: str
+    runs: list[Run]  # The recent ones, newest first; at least the last, if there is one.
+    next_run: float | None  # In the past if the job is due.
+    standing: Standing
+    flaky: bool
+
+    @property
+    def failures(self) -> int:
+        return sum(run.outcome in NEEDS_ATTENTION for run in self.runs)
+
+
+class Mail(NamedTuple):
+    waiting: list[outbox.Message]
+    held: int  # How many of those wait for the digest, as they should.
+    backoff: outbox.Backoff
+    is_stuck: bool
+
+
+def outcome_label(outcome: str) -> str:
+    return "woke the agent" if outcome == ledger.WOKE else outcome
+
+
+def readable_hermes_jobs(context: Context) -> list[HermesJob]:
+    """A jobs.json that cannot be read is reported by `hermes_troubles`, and must not stop anything else."""
+    try:
+        return hermes_cron.read_hermes_jobs(context.home)
+    except (Failure, OSError):
+        return []
+
+
+def jobs_health(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], limit: int = -1) -> list[JobHealth]:
+    paused, troubles = hermes_cron.paused_jobs(readable_hermes_jobs(context)), alerts.troubles(db)
+    healths = []
+    for name, job in jobs.items():
+        runs = ledger.recent_runs(db, name, limit, context.epoch - RECENT_DAYS * DAY) or ledger.recent_runs(db, name, 1)
+        is_running = is_locked(job_lock(context.home, name))
+        if runs and runs[0].outcome == ledger.RUNNING and not is_running:
+            runs[0] = runs[0]._replace(outcome=ledger.INTERRUPTED)
+        slot = None if name in paused else ledger.owed_slot(db, context, job)
+        if job.off or name in paused:
+            state = OFF if job.off else PAUSED
+        elif slot is not None and context.epoch - slot > ledger.OVERDUE_SECONDS and not is_running:
+            state = OVERDUE
+        else:
+            state = outcome_label(runs[0].outcome) if runs else NEVER_RAN
+        flaky = name in troubles and troubles[name].flaky
+        healths.append(JobHealth(job, state, runs, slot, ledger.standing(db, context, job), flaky))
+    return healths
+
+
+def mail_health(context: Context, db: sqlite3.Connection) -> Mail:
+    waiting, backoff = outbox.pending(db), outbox.backoff(db)
+    ready = [message for message in waiting if not is_held(message, context)]
+    # A held message is old when its hour comes, so age counts only once the watchdog has had its turn.
+    earlier = context._replace(now=context.now - timedelta(seconds=ledger.OVERDUE_SECONDS))
+    is_old = any(message.raised_at < earlier.epoch and not is_held(message, earlier) for message in ready)
+    return Mail(waiting, len(waiting) - len(ready), backoff, bool(waiting and backoff.error) or is_old)
+
+
+def hermes_troubles(context: Context) -> dict[str, tuple[str, str]]:
+    """What is wrong with Hermes' own scheduler: for each subject, the words and a cause that stays the same."""
+    try:
+        active = [job for job in hermes_cron.read_hermes_jobs(context.home) if job.active]
+        tick = hermes_cron.last_tick(context.home)
+    except (Failure, OSError) as error:
+        return {HERMES_CRON: (explain(error), "unreadable")}
+    late = [
+        job for job in active if context.epoch - (job.due_at(context.zone) or context.epoch) > ledger.OVERDUE_SECONDS
+    ]
+    troubles = {}
+    # `hermes cron tick` from a crontab writes no heartbeat, so a job that ran since the last one is life too.
+    silence = hermes_cron.TICKER_SILENCE_SECONDS
+    last_run = max((job.ran_at(context.zone) or 0 for job in active), default=0)
+    if active and tick is not None and last_run - silence < tick < context.epoch - silence:
+        names = ", ".join(job.name for job in late or active)
+        words = f"its ticker stopped {duration(context.epoch - tick)} ago, so these do not run: {shorten(names, 300)}"
+        troubles[HERMES_CRON] = (f"{words}; start the Hermes gateway again", "ticker")
+    elif late:
+        due = (f"{job.name} (due {local_time(job.due_at(context.zone) or 0, context.zone)})" for job in late)
+        words = f"it has stopped running {shorten(', '.join(due), 300)}; see `hermes cron status`"
+        troubles[HERMES_CRON] = (words, " ".join(sorted(job.id for job in late)))
+    for job in active:
+        if job.error and not job.runs:  # Our own jobs report their own failures.
+            words = shorten(one_line(masker(context.home)(job.error)), 300)
+            troubles[f'{HERMES_CRON} job "{job.name}"'] = (words, alerts.cause_of(words))
+    return troubles
+
+
+def set_aside_files(context: Context) -> list[str]:
+    home = context.home
+    folders = [home, home / "cache", status_dir(home), state_dir(home)]
+    folders += (path for path in list_folder(state_dir(home)) if path.is_dir())
+    return [str(path) for folder in folders for path in list_folder(folder) if DAMAGED_MARK in path.name]

@@ -1,0 +1,182 @@
+#!/usr/bin/env python3
+"""Is all well? Shows every job and the outbox, and exits 1 if something needs attention.
+
+Reads nightshift/ledger.db and Hermes' cron files. Writes nothing but the page that --html names.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.clock import duration, iso_time, local_time
+from nightshift.core.context import Context, load_context
+from nightshift.core.files import write_atomic
+from nightshift.core.jobs import find_job, load_jobs
+from nightshift.core.text import columns, count, shorten
+from nightshift.health import summary
+from nightshift.health.page import render_page
+from nightshift.health.summary import NEEDS_ATTENTION, OFF, OVERDUE, RECENT_DAYS, JobHealth, Mail
+from nightshift.store import alerts, ledger
+from nightshift.store.charts import load_charts
+
+RUNS_SHOWN = 20
+
+
+def job_problem(context: Context, health: JobHealth) -> str:
+    name = health.job.name
+    if health.state == OVERDUE and health.next_run is not None:
+        late = duration(context.epoch - health.next_run)
+        return f"{name} is {late} overdue; `install.py --check` looks at its scheduler"
+    if health.state == ledger.INTERRUPTED:
+        return f"{name} was killed during its last run; `run_job.py {name}` runs it again"
+    if health.state in NEEDS_ATTENTION:
+        return f"{name} {health.state}: {shorten(health.runs[0].error, 300)}"
+    if health.flaky and health.state != OFF:
+        return f"{name} is flaky: {health.failures} of its {count(len(health.runs), 'recent run')} failed"
+    return ""
+
+
+def other_problems(context: Context, db: sqlite3.Connection, mail: Mail) -> list[str]:
+    problems = [f"{subject}: {words}" for subject, (words, _) in summary.hermes_troubles(context).items()]
+    for subject, trouble in alerts.troubles(db).items():
+        if not trouble.passes and subject in (alerts.SCHEDULER, alerts.PING):
+            problems.append(f"{subject}: {trouble.error}")
+    if mail.is_stuck:
+        cause = mail.backoff.error or "nothing has tried to send; is the watchdog running?"
+        problems.append(f"{count(len(mail.waiting), 'message')} undelivered: {cause}")
+    damaged = summary.set_aside_files(context)
+    return problems + [f"{path} was set aside as damaged; salvage or delete it" for path in damaged]
+
+
+def totals(healths: list[JobHealth], mail: Mail) -> list[str]:
+    wakes = sum(health.standing.wakes for health in healths)
+    avoided = sum(health.standing.wakes_avoided for health in healths)
+    held = f" ({mail.held} held for the next digest)" if mail.held else ""
+    return [
+        f"Undelivered messages: {len(mail.waiting)}{held}",
+        f"Model wakes: {wakes} made, {avoided} avoided by the gates",
+    ]
+
+
+def overview(context: Context, healths: list[JobHealth], problems: list[str], mail: Mail) -> str:
+    def when(epoch: float | None) -> str:
+        return "-" if epoch is None else local_time(epoch, context.zone)[5:]
+
+    shown = [health for health in healths if health.state != OFF]
+    rows = [["JOB", "STATE", "LAST RUN", "NEXT RUN", f"FAILED IN {RECENT_DAYS} DAYS"]]
+    for health in shown:
+        last = health.runs[0].started_at if health.runs else None
+        state = health.state + (", flaky" if health.flaky else "")
+        rows.append(
+            [health.job.name, state, when(last), when(health.next_run), f"{health.failures} of {len(health.runs)}"]
+        )
+    errors = [
+        f"Last error of {health.job.name}, {when(health.standing.error_at)}: {shorten(health.standing.error, 200)}"
+        for health in shown
+        if health.standing.error and health.state not in (ledger.FAILED, ledger.SKIPPED)  # Those are said above.
+    ]
+    off = ", ".join(health.job.name for health in healths if health.state == OFF)
+    sections = [
+        "\n".join(["Needs attention:", *(f"  ! {problem}" for problem in problems)]) if problems else "All is well.",
+        columns(rows) + (f"\nOff: {off}" if off else ""),
+        "\n".join(errors),
+        "\n".join(totals(healths, mail)),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def detail(context: Context, health: JobHealth, runs: list[ledger.Run]) -> str:
+    job = health.job
+    lines = [f"{job.name}: {health.state}{f' ({job.off})' if job.off else ''}", job.description]
+    if job.schedule:
+        upcoming = "" if health.next_run is None else f", next {local_time(health.next_run, context.zone)}"
+        lines.append(f"Schedule: {job.schedule.text}{upcoming}")
+    if health.standing.error and health.standing.error_at is not None:
+        lines.append(f"Last error, {local_time(health.standing.error_at, context.zone)}: {health.standing.error}")
+    for entry in runs:
+        outcome = summary.outcome_label(entry.outcome)
+        lines.append(
+            f"{local_time(entry.started_at, context.zone)}  {outcome} ({entry.started_by}, {entry.seconds:.1f} s)"
+        )
+        lines += (textwrap.indent(text, "    ") for text in (entry.error, entry.output))
+    return "\n".join(filter(None, lines))
+
+
+def job_record(context: Context, health: JobHealth) -> dict[str, Any]:
+    def when(epoch: float | None) -> str | None:
+        return None if epoch is None else iso_time(epoch, context.zone)
+
+    return {
+        "state": health.state,
+        "schedule": health.job.schedule.text if health.job.schedule else None,
+        "last_run": when(health.runs[0].started_at if health.runs else None),
+        "next_run": when(health.next_run),
+        "runs": len(health.runs),
+        "failures": health.failures,
+        "flaky": health.flaky,
+        "last_error": health.standing.error,
+        "last_error_at": when(health.standing.error_at),
+        "wakes": health.standing.wakes,
+        "wakes_avoided": health.standing.wakes_avoided,
+    }
+
+
+def run_record(context: Context, entry: ledger.Run) -> dict[str, Any]:
+    return {
+        "at": iso_time(entry.started_at, context.zone),
+        "started_by": entry.started_by,
+        "seconds": round(entry.seconds, 3),
+        "outcome": summary.outcome_label(entry.outcome),
+        "output": entry.output,
+        "error": entry.error or None,
+    }
+
+
+def as_json(context: Context, healths: list[JobHealth], problems: list[str], mail: Mail) -> dict[str, Any]:
+    return {
+        "ok": not problems,
+        "problems": problems,
+        "jobs": {health.job.name: job_record(context, health) for health in healths},
+        "undelivered": len(mail.waiting),
+        "held": mail.held,
+        "delivery_error": mail.backoff.error or None,
+        "wakes": sum(health.standing.wakes for health in healths),
+        "wakes_avoided": sum(health.standing.wakes_avoided for health in healths),
+    }
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(__doc__, "status.py", "status.py journal", "status.py --html ~/status.html")
+    parser.add_argument("job", nargs="?", help="show this job's recent runs, with their output")
+    parser.add_argument("--json", action="store_true", help="print the same as JSON")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a self-contained page")
+    args = parser.parse_args(argv)
+    context = load_context(args.hermes_home, dry_run=True)
+    jobs = load_jobs(context.home, context.settings)
+    if args.job:
+        job = find_job(jobs, args.job)
+        jobs = {job.name: job}
+    with ledger.open_ledger(context.home, read_only=True) as db:
+        healths, mail = summary.jobs_health(context, db, jobs), summary.mail_health(context, db)
+        problems = [problem for health in healths if (problem := job_problem(context, health))]
+        problems += [] if args.job else other_problems(context, db, mail)
+    runs = healths[0].runs[:RUNS_SHOWN] if args.job else []
+    if args.html and not args.dry_run:
+        page = render_page(context, healths, problems, totals(healths, mail), load_charts(context.home))
+        write_atomic(args.html.expanduser().resolve(), page)
+    if args.json:
+        recent = {"recent_runs": [run_record(context, entry) for entry in runs]} if args.job else {}
+        print_json({**as_json(context, healths, problems, mail), **recent})
+    else:
+        print(detail(context, healths[0], runs) if args.job else overview(context, healths, problems, mail))
+        if args.html:
+            print(f"\n{'Would write' if args.dry_run else 'Wrote'} {args.html}")
+    return int(bool(problems))
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))

@@ -1,0 +1,219 @@
+#!/usr/bin/env python3
+"""Prove that the silence is healthy. Every five minutes it:
+
+  - sends what waits in the outbox, and rescues what a killed job left in the spool;
+  - runs each overdue job once, in chain order, as after sleep or downtime;
+  - reports jobs that have stopped running, Hermes' own and its ticker included;
+  - trims the ledger and the logs, writes workspace/status/hermes-heartbeat-state.json, and pings a URL if set.
+
+Its findings go to the outbox, so it prints only the quiet gate. Its own state is nightshift/watchdog.json.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from nightshift.core.cli import new_parser, run
+from nightshift.core.clock import iso_time
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.errors import Failure
+from nightshift.core.files import list_folder, locked, read_json, write_atomic, write_json
+from nightshift.core.gate import report
+from nightshift.core.home import job_lock, lock_path, logs_dir, state_dir, status_dir, tool_path
+from nightshift.core.jobs import Job, load_jobs
+from nightshift.core.packages import restart_if_bare
+from nightshift.core.process import run_in_home
+from nightshift.core.state import load_state, save_state, set_aside
+from nightshift.core.text import count
+from nightshift.delivery.handover import rescue
+from nightshift.delivery.post import flush
+from nightshift.health import summary
+from nightshift.health.summary import JobHealth, Mail
+from nightshift.store import alerts, ledger, outbox, spool
+from nightshift.store.database import transaction
+
+STATE_VERSION = 1
+SELF = "watchdog.py"
+GAP_SECONDS = ledger.OVERDUE_SECONDS  # A longer pause between our runs means that the machine slept or was off.
+MAX_LOG_BYTES = 2**20
+PING_TIMEOUT_SECONDS = 10
+
+
+class Watch(NamedTuple):
+    last_run: float
+    awake_since: float
+    stalled: dict[str, int]  # Jobs that their scheduler failed to start, each with its last run's id at that time.
+
+
+def parse_watch(stored: dict[str, Any]) -> Watch:
+    stalled = {str(name): int(run_id) for name, run_id in stored["stalled"].items()}
+    return Watch(float(stored["last_run"]), float(stored["awake_since"]), stalled)
+
+
+def find_overdue(healths: list[JobHealth], now: float, just_woke: bool) -> list[Job]:
+    """After sleep, whatever is owed; otherwise only what the job's own entry has clearly missed."""
+    return [
+        health.job
+        for health in healths
+        if health.job.tool != SELF
+        and health.next_run is not None
+        and (health.state == summary.OVERDUE or (just_woke and health.next_run <= now))
+    ]
+
+
+def find_stalled(db: sqlite3.Connection, healths: list[JobHealth], watch: Watch, now: float) -> dict[str, int]:
+    """A job is stalled if it missed a slot while we were awake, until its scheduler starts it again."""
+    stalled = {}
+    for health in healths:
+        name = health.job.name
+        if health.next_run is None or health.job.tool == SELF:
+            continue
+        if name in watch.stalled and ledger.last_scheduled_run(db, name) <= watch.stalled[name]:
+            stalled[name] = watch.stalled[name]
+        elif health.state == summary.OVERDUE and now - watch.awake_since >= ledger.OVERDUE_SECONDS:
+            stalled[name] = health.runs[0].id if health.runs else 0
+    return stalled
+
+
+def find_troubles(context: Context, stalled: dict[str, int]) -> dict[str, tuple[str, str]]:
+    troubles = summary.hermes_troubles(context)
+    if stalled and not (
+        summary.HERMES_CRON in troubles and any(job.runs for job in summary.readable_hermes_jobs(context))
+    ):
+        words = (
+            f"it has stopped starting {', '.join(stalled)}, which the watchdog now runs late; run `install.py --check`"
+        )
+        troubles[alerts.SCHEDULER] = (words, " ".join(stalled))
+    return troubles
+
+
+def record_troubles(context: Context, db: sqlite3.Connection, troubles: dict[str, tuple[str, str]]) -> None:
+    known = [name for name in alerts.troubles(db) if name.startswith((summary.HERMES_CRON, alerts.SCHEDULER))]
+    for subject in dict.fromkeys([*troubles, *known]):
+        words, cause = troubles.get(subject, ("", ""))
+        alerts.record(db, subject, words, context.epoch, cause=cause)
+
+
+def rescue_spools(context: Context, db: sqlite3.Connection, jobs: dict[str, Job]) -> None:
+    for name in set(spool.leftovers(context.home).values()):
+        with locked(job_lock(context.home, name)) as held:
+            if held:
+                rescue(context, db, name, jobs.get(name))
+
+
+def catch_up(context: Context, jobs: dict[str, Job], overdue: list[Job]) -> None:
+    """The runner records and reports each job's own failure. One that cannot even start is ours to report."""
+    runner = tool_path(context.home, "run_job.py")
+    if overdue and not runner.exists():
+        raise Failure(f"{runner} is missing, so {overdue[0].name} cannot catch up; run install.py")
+    patience = 4 * sum(job.timeout for job in jobs.values())  # The runner keeps each job's real limit.
+    for job in overdue:
+        finished = run_in_home(context.home, [sys.executable, str(runner), job.name, "--catch-up"], patience)
+        if finished.stderr.strip() and not finished.ok:
+            raise Failure(f"could not start {job.name}: {finished.complaint}")
+
+
+def trim(context: Context, db: sqlite3.Connection) -> None:
+    with transaction(db):
+        ledger.trim_runs(db, context.epoch)
+        outbox.trim_keys(db, context.epoch)
+    for path in list_folder(logs_dir(context.home)):
+        if path.suffix == ".log" and path.stat().st_size > MAX_LOG_BYTES:
+            with locked(lock_path(context.home, "outbox")) as held, path.open("rb") as log:
+                if held:  # The file channel appends under this lock.
+                    log.seek(-MAX_LOG_BYTES // 2, 2)
+                    write_atomic(path, log.read().partition(b"\n")[2])
+
+
+def ping(context: Context, db: sqlite3.Connection, url: str, mail: Mail) -> None:
+    """When our own channel is stuck, the ping service is the only way left to reach the user."""
+    from nightshift.core.http import Unreachable, fetch
+
+    base, mark, query = url.partition("?")
+    target = f"{base.rstrip('/')}/fail{mark}{query}" if mail.is_stuck else url
+    with suppress(Unreachable):  # Noticing that we are offline is the service's job.
+        status = fetch(context.home, target, timeout_seconds=PING_TIMEOUT_SECONDS).status
+        if not mail.is_stuck and status < 500 and status != 429:
+            error = f"HTTP {status}; check watchdog.ping_url" if status >= 400 else ""
+            alerts.record(db, alerts.PING, error, context.epoch)
+
+
+def write_heartbeat(context: Context, db: sqlite3.Connection, healths: list[JobHealth], mail: Mail) -> None:
+    """The user's own scripts may keep keys in this file too, so those stay."""
+    path = status_dir(context.home) / "hermes-heartbeat-state.json"
+    try:
+        others = dict(read_json(path) or {})
+    except (Failure, TypeError, ValueError):
+        raise set_aside(path, "not a JSON object") from None
+    sent_at = outbox.recall(db, "last_sent_at")
+    ours = {
+        "last_run": iso_time(context.epoch, context.zone),
+        "last_notification_sent": None if sent_at is None else iso_time(sent_at, context.zone),
+        "undelivered": len(mail.waiting),
+        "jobs": {health.job.name: health.state for health in healths},
+    }
+    write_json(path, {**others, **ours})
+
+
+def read_ping_url(context: Context) -> str:
+    table = context.settings.table.table("watchdog")
+    url = table.text("ping_url")
+    table.reject_unknown()
+    if url and not url.startswith(("http://", "https://")):
+        raise table.error("ping_url", "must start with https:// or http://")
+    return url
+
+
+def preview(overdue: list[Job], troubles: dict[str, tuple[str, str]], mail: Mail) -> str:
+    lines = [f"Would run the overdue job {job.name}" for job in overdue]
+    lines += (f"Would report {subject}: {words}" for subject, (words, _) in troubles.items())
+    if len(mail.waiting) > mail.held:
+        lines.append(f"Would try to send {count(len(mail.waiting) - mail.held, 'message')}")
+    return "\n".join(lines)
+
+
+def patrol(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], retry_now: bool) -> str:
+    """Do one round. On a dry run, return what it would do."""
+    path = state_dir(context.home) / "watchdog.json"
+    ping_url, now = read_ping_url(context), context.epoch
+    before = load_state(path, STATE_VERSION, parse_watch, read_only=context.dry_run)
+    just_woke = before is not None and abs(now - before.last_run) > GAP_SECONDS
+    watch = Watch(now, before.awake_since if before and not just_woke else now, before.stalled if before else {})
+    healths = summary.jobs_health(context, db, jobs, limit=1)
+    overdue, stalled = find_overdue(healths, now, just_woke), find_stalled(db, healths, watch, now)
+    troubles = find_troubles(context, stalled)
+    if context.dry_run:
+        return preview(overdue, troubles, summary.mail_health(context, db))
+    save_state(path, STATE_VERSION, watch._replace(stalled=stalled)._asdict())
+    if not (just_woke and context.trigger != "manual"):  # Hermes woke when we did; give its ticker one round.
+        record_troubles(context, db, troubles)
+    rescue_spools(context, db, jobs)
+    flush(context, db, at_once=retry_now)
+    catch_up(context, jobs, overdue)
+    context = context.refreshed()
+    trim(context, db)
+    mail = summary.mail_health(context, db)
+    if ping_url:
+        ping(context, db, ping_url, mail)
+    write_heartbeat(context, db, summary.jobs_health(context, db, jobs, limit=1), mail)
+    if mail.is_stuck:
+        print(f"watchdog: {count(len(mail.waiting), 'message')} undelivered: {mail.backoff.error}", file=sys.stderr)
+    return ""
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(__doc__, "watchdog.py --dry-run", "watchdog.py --retry-now")
+    parser.add_argument("--retry-now", action="store_true", help="try a failing channel without waiting for its turn")
+    args = parser.parse_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    restart_if_bare(context.home)  # Telegram and the ping need them; everything else works without.
+    jobs = load_jobs(context.home, context.settings)
+    with ledger.open_ledger(context.home, read_only=context.dry_run) as db, one_at_a_time(context, "watchdog"):
+        return report(context, patrol(context, db, jobs, args.retry_now))
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))
