@@ -1,0 +1,129 @@
+#!/usr/bin/env python3
+"""Install Nightshift into a Hermes home and schedule its jobs. Run it again to upgrade.
+
+It copies our code, seeds settings and templates where there are none, and writes one scheduler entry for
+each job. It spares files that you edited, and never edits Hermes' config.yaml.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+if sys.version_info < (3, 9):  # noqa: UP036
+    sys.exit("install: Nightshift needs Python 3.9 or later")
+
+ROOT = Path(__file__).resolve().parent
+sys.dont_write_bytecode = True  # A dry run or a check leaves the checkout as it was, too.
+sys.path.insert(0, str(ROOT / "scripts"))
+
+from nightshift import __version__
+from nightshift.core.cli import new_parser, run
+from nightshift.core.errors import UsageError
+from nightshift.core.files import list_folder
+from nightshift.core.home import find_home, is_profile
+from nightshift.core.settings import load_settings, settings_path
+from nightshift.core.table import suggest
+from nightshift.setup.check import check
+from nightshift.setup.demo import demo
+from nightshift.setup.findings import Finding, show
+from nightshift.setup.installation import Options, install, uninstall
+from nightshift.setup.schedulers import NONE, SCHEDULERS
+from nightshift.setup.standalone import export
+from nightshift.sources.hermes_cli import find_launcher
+
+QUESTION = "May scheduled jobs wake your agent when they have work for it? This spends model tokens. [y/N] "
+
+
+def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
+    parser = new_parser(
+        __doc__,
+        "python3 install.py --demo",
+        "python3 install.py --dry-run",
+        "python3 install.py --profile work --scheduler systemd --only memory",
+        "python3 install.py --standalone memlog > memlog.py",
+    )
+    add = parser.add_argument
+    add("--profile", metavar="NAME", help="use the home of this Hermes profile")
+    add("--scheduler", type=str.lower, choices=["auto", *SCHEDULERS, NONE], help="default: as last time, else auto")
+    add("--only", metavar="GROUP,...", help="install core and these groups, or `all` (default: as last time)")
+    add("--python", metavar="PATH", help="run the jobs under this Python, which has requests and pyyaml")
+    add("--enable-agent", action="store_true", help="let jobs wake the agent, which spends model tokens")
+    add("--force", action="store_true", help="replace edited and foreign files too, keeping a backup")
+    add("--html", type=Path, metavar="FILE", help="with --demo: keep the demo home's status page")
+    add("--version", action="version", version=__version__)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--check", action="store_true", help="look for problems, change nothing, exit 1 if there is one")
+    add("--uninstall", action="store_true", help="remove our code and entries; keep your data")
+    add("--demo", action="store_true", help="replay a day in an invented home; touches nothing of yours")
+    add("--standalone", metavar="TOOL", help="print one tool as a self-contained file")
+    args = parser.parse_args(argv)
+    if args.html and not args.demo:
+        parser.error("--html goes with --demo; for your own home, use status.py --html")
+    return args
+
+
+def choose_home(named: str | None, profile: str | None) -> Path:
+    home = find_home(named)
+    if profile is None:
+        return home
+    root, name = home.parent.parent if is_profile(home) else home, profile.strip().lower()
+    if name == "default":
+        return root
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise UsageError(f'"{profile}" is not a profile name; Hermes allows letters, digits, - and _')
+    if not (root / "profiles" / name).is_dir():
+        known = ["default", *(path.name for path in list_folder(root / "profiles"))]
+        raise UsageError(f'{root} has no profile "{name}" (`hermes profile create` makes one); {suggest(name, known)}')
+    return root / "profiles" / name
+
+
+def agrees_to_wakes(home: Path) -> bool:
+    """Asked once: at the first install, at a terminal, where there is a Hermes to wake."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) or settings_path(home).exists():
+        return False
+    try:
+        return bool(find_launcher(home, load_settings(home))) and input(QUESTION).strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+def checklist(title: str, findings: Iterable[Finding]) -> int:
+    print(title, flush=True)
+    return max((show([finding]) for finding in findings), default=0)
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = parse_arguments(argv)
+    if args.standalone is not None:
+        sys.stdout.write(export(ROOT, args.standalone))
+        return 0
+    if args.demo:
+        return demo(ROOT, args.html and args.html.expanduser().resolve())
+    home = choose_home(args.hermes_home, args.profile)
+    if home.resolve() == ROOT:
+        raise UsageError(f"{home} is this checkout; name the Hermes home with --hermes-home")
+    title = f"Nightshift {__version__} in {home}{' (dry run: nothing is changed)' if args.dry_run else ''}"
+    if args.check:
+        return checklist(title, check(ROOT, home))
+    if args.uninstall:
+        return checklist(title, uninstall(home, args.dry_run))
+    enable_agent = args.enable_agent or (not args.dry_run and agrees_to_wakes(home))
+    options = Options(args.scheduler, args.only, args.python, enable_agent, args.force, args.dry_run)
+    code = checklist(title, install(ROOT, home, options))
+    if not code and not args.dry_run:
+        print(f"\nSettings: {settings_path(home)}\nIs all well? python3 {shlex.quote(str(home / 'scripts/status.py'))}")
+    return code
+
+
+def command() -> int:
+    """The `hermes-nightshift` command of an installed wheel."""
+    return run(main)
+
+
+if __name__ == "__main__":
+    raise SystemExit(command())

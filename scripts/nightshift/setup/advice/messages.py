@@ -1,0 +1,38 @@
+"""Say where messages will go, and whether any job may spend model tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from nightshift.core.context import Context
+from nightshift.core.errors import Failure
+from nightshift.delivery.channels import open_channel
+from nightshift.setup.findings import OK, PROBLEM, WARNING, Finding
+from nightshift.sources.hermes_cli import find_launcher
+from nightshift.store.ledger import open_ledger
+
+
+def _channel(context: Context) -> Finding:
+    notify = context.settings.notify
+    with open_ledger(context.home, read_only=True) as db:
+        try:
+            channel = open_channel(context, db)
+        except Failure as error:
+            return Finding(PROBLEM, f"Messages cannot be sent: {error}")
+    if channel.name == "file" and not (notify.channel or notify.path):
+        cure = "To be notified, set up Telegram in Hermes or set `notify` in nightshift.json."
+        return Finding(WARNING, f"Messages go to {channel.destination}\n{cure}")
+    return Finding(OK, f"Messages go to {channel.destination}")
+
+
+def _agent(context: Context) -> Finding:
+    agent = context.settings.agent
+    if not agent.enabled:
+        return Finding(OK, "No job spends model tokens (--enable-agent allows it)")
+    if not find_launcher(context.home, context.settings):
+        return Finding(WARNING, "The hermes command was not found, so jobs send plain reports; set agent.command")
+    return Finding(OK, f"Jobs may wake the agent, at most {agent.daily_cap} times a day")
+
+
+def advise(context: Context, files: Collection[str]) -> list[Finding]:
+    return [_channel(context), _agent(context)]

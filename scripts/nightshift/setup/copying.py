@@ -1,0 +1,100 @@
+"""Bring a home's copies up to date, sparing every file that the user edited or that was never ours."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.errors import Failure
+from nightshift.core.files import list_folder, make_dir, write_atomic
+from nightshift.core.home import state_dir
+from nightshift.core.text import digest
+from nightshift.setup.payload import Payload
+
+EDITED, FOREIGN, RETIRED = "you edited it", "it is not ours", "you edited it, and it is no longer shipped"
+
+
+class CopyPlan(NamedTuple):
+    write: list[str]
+    back_up: list[str]  # Before they are written over.
+    remove: list[str]
+    seed: list[str]
+    spared: dict[str, str]  # With the reason.
+    files: dict[str, list[str]]  # What the manifest records afterwards.
+
+
+def file_sum(path: Path) -> str | None:
+    """None if nothing is there. A link or a folder matches no sum: we only ever make real files."""
+    if not os.path.lexists(path):
+        return None
+    return digest(path.read_bytes()) if path.is_file() and not path.is_symlink() else "not a file"
+
+
+def plan_copies(home: Path, payload: Payload, recorded: dict[str, list[str]], force: bool) -> CopyPlan:
+    plan = CopyPlan([], [], [], [name for name in payload.seeds if not os.path.lexists(home / name)], {}, {})
+    for name, content in payload.code.items():
+        found, shipped = file_sum(home / name), digest(content)
+        is_untouched = found in (None, shipped, *recorded.get(name, ()))
+        if is_untouched or force:
+            plan.files[name] = [shipped]
+            plan.write.extend([name] if found != shipped else [])
+            plan.back_up.extend([] if is_untouched else [name])
+        elif name in recorded:
+            plan.files[name], plan.spared[name] = recorded[name], EDITED
+        else:
+            plan.spared[name] = FOREIGN
+    for name in sorted(recorded.keys() - payload.code.keys()):
+        found = file_sum(home / name)
+        if found in recorded[name]:
+            plan.remove.append(name)
+        elif found is not None:
+            plan.spared[name] = RETIRED
+    return plan
+
+
+def refuse_links_out(home: Path, names: list[str]) -> None:
+    """Root must not be led, by a link in someone else's home, to write or delete outside it."""
+    for name in names:
+        folder = (home / name).parent
+        if not folder.resolve().is_relative_to(home.resolve()):
+            raise Failure(f"{folder} leads out of the home; run install.py as the home's owner, not as root")
+
+
+def apply_copies(home: Path, payload: Payload, plan: CopyPlan) -> Path:
+    """Carry out the plan. Returns the folder that any backups went to."""
+    backups = state_dir(home) / "replaced" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    for name in plan.back_up:
+        make_dir((backups / name).parent)
+        shutil.move(str(home / name), backups / name)
+    # The package first, so that no new tool meets old modules for longer than it must.
+    for name in sorted(plan.write, key=lambda name: not name.startswith("scripts/nightshift/")):
+        write_atomic(home / name, payload.code[name], 0o700 if payload.code[name].startswith(b"#!") else 0o600)
+        _drop_bytecode(home / name)
+    for name in plan.seed:
+        write_atomic(home / name, payload.seeds[name])
+    for name in plan.remove:
+        remove_file(home, home / name)
+    return backups
+
+
+def remove_file(home: Path, path: Path) -> None:
+    """Delete a file, its bytecode, and the folders of ours that this leaves empty."""
+    _drop_bytecode(path)
+    path.unlink(missing_ok=True)
+    for folder in path.parents:
+        if folder == home or folder.parent == home:
+            return
+        for empty in (folder / "__pycache__", folder):
+            with suppress(OSError):
+                empty.rmdir()
+
+
+def _drop_bytecode(source: Path) -> None:
+    """Python trusts bytecode whose source has the same size and the same second."""
+    for compiled in list_folder(source.parent / "__pycache__") if source.suffix == ".py" else ():
+        if compiled.name.startswith(f"{source.stem}."):
+            compiled.unlink(missing_ok=True)

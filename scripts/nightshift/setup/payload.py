@@ -1,0 +1,60 @@
+"""What this release ships, and where in a home each file goes."""
+
+from __future__ import annotations
+
+import json
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nightshift.core.errors import UsageError
+from nightshift.core.table import suggest
+
+# Source and destination. The first match counts. Code is kept up to date; a seed becomes the user's.
+CODE = {
+    "scripts/": "scripts/",
+    "skills/": "skills/",
+    "templates/jobs.json": "scripts/nightshift/data/jobs.json",
+    "templates/hooks/": "hooks/",
+    "templates/plugins/": "plugins/",
+}
+SEEDS = {"templates/prompts/": "nightshift/prompts/", "templates/": ""}
+NOT_INSTALLED = ("scripts/nightshift/setup/*", "templates/groups.json", "*/__pycache__/*", "*/.*", "*~")
+ALWAYS = "core"
+
+
+class Payload(NamedTuple):
+    code: dict[str, bytes]  # By path in the home.
+    seeds: dict[str, bytes]
+
+    @property
+    def default_jobs(self) -> dict[str, Any]:
+        return dict(json.loads(self.code[CODE["templates/jobs.json"]]))
+
+
+def read_groups(root: Path) -> dict[str, list[str]]:
+    """Each group with patterns for its files. A file that no group claims belongs to core."""
+    return dict(json.loads((root / "templates" / "groups.json").read_text(encoding="utf-8")))
+
+
+def parse_groups(root: Path, typed: str) -> list[str] | None:
+    """Read --only. None stands for every group."""
+    known = [*read_groups(root), "all"]
+    names = typed.lower().replace(",", " ").split()
+    for name in names:
+        if name not in known:
+            raise UsageError(f'there is no group "{name}"; {suggest(name, known)}')
+    return None if "all" in names else sorted({ALWAYS, *names})
+
+
+def load_payload(root: Path, groups: list[str] | None) -> Payload:
+    patterns = read_groups(root)
+    payload = Payload({}, {})
+    for path in sorted(path for top in ("scripts", "skills", "templates") for path in (root / top).rglob("*")):
+        name = path.relative_to(root).as_posix()
+        owners = {group for group in patterns if any(fnmatch(name, pattern) for pattern in patterns[group])}
+        is_wanted = groups is None or not owners or not owners.isdisjoint(groups)
+        if is_wanted and path.is_file() and not any(fnmatch(name, pattern) for pattern in NOT_INSTALLED):
+            source, destination = next(pair for pair in {**CODE, **SEEDS}.items() if name.startswith(pair[0]))
+            (payload.code if source in CODE else payload.seeds)[destination + name[len(source) :]] = path.read_bytes()
+    return payload
