@@ -1,0 +1,34 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.hermes import real_hermes
+from support.home import Home
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_home(tmp_path_factory, monkeypatch):
+    """Code that a test calls in its own process must not find the developer's home either."""
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path_factory.getbasetemp() / "unused-home"))
+    monkeypatch.delenv("HERMES_TIMEZONE", raising=False)
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path)
+
+
+@pytest.fixture
+def hermes(home):
+    with real_hermes(home) as real:
+        yield real
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "hermes" in item.fixturenames:
+            item.add_marker("slow")

@@ -1,0 +1,1 @@
+"""Scratch homes, stand-ins and real programs for the tests."""
