@@ -14,7 +14,11 @@ from nightshift.core.table import Table
 T = TypeVar("T")
 CHANNELS = ("telegram", "hermes", "command", "file")
 # Top-level keys that are read, and checked, by the tools that they belong to.
-TOOL_KEYS = ("jobs", "human_sources", "watchdog", "vault")
+TOOL_KEYS = (
+    *("jobs", "human_sources", "watchdog", "vault", "memory", "forget", "pulse"),
+    *("openclaw", "compress", "usage", "drift", "guard", "mcp"),
+    *("mail", "research", "stock", "projects"),
+)
 
 
 class Notify(NamedTuple):
