@@ -86,10 +86,10 @@ def agrees_to_wakes(home: Path) -> bool:
     """Asked once: at the first install, at a terminal, where there is a Hermes to wake."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()) or settings_path(home).exists():
         return False
-    try:
-        return bool(find_launcher(home, load_settings(home))) and input(QUESTION).strip().lower() in ("y", "yes")
-    except EOFError:
+    if not find_launcher(home, load_settings(home)):
         return False
+    print(QUESTION, end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def checklist(title: str, findings: Iterable[Finding]) -> int:

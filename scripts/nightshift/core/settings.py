@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -50,8 +51,8 @@ def settings_path(home: Path) -> Path:
 
 
 def load_settings(home: Path) -> Settings:
-    values = read_json(settings_path(home))
-    return parse_settings({} if values is None else values, home)
+    path = settings_path(home)
+    return parse_settings(read_json(path) if os.path.lexists(path) else {}, home)
 
 
 def parse_settings(values: object, home: Path) -> Settings:

@@ -19,6 +19,7 @@ HUMAN_SOURCES = frozenset(
 )
 PRIVATE_CHAT_TYPES = ("", "dm", "private")
 COPYING_ENDS = ("compression", "branched")  # A session that ended so has children that start with copies.
+NO_WORDS = hash(("", ""))
 COPY_WINDOW_SECONDS = 30  # A compaction writes all its rows at once.
 _SESSION_COLUMNS = [
     "source",
@@ -75,7 +76,8 @@ def find_copies(rows: Sequence[_Row]) -> set[int]:
     """Return the ids of a conversation's rows that a compaction wrote again.
 
     A copy repeats an earlier row, and has that row's time or the time of a compaction. The same words at
-    any other time were really said again.
+    any other time were really said again. A compaction's time is its summary's, or, where that was attached
+    to an older message or is absent, the first new time that follows.
     """
     times: dict[tuple[str, int], set[float]] = {}
     copies: set[int] = set()
@@ -86,7 +88,7 @@ def find_copies(rows: Sequence[_Row]) -> set[int]:
         earlier = times.setdefault((row.role, row.words), set())
         if row.is_summary or (before and (row.session != before.session or row.is_live > before.is_live)):
             compacting = True
-        if row.at in earlier:
+        if row.at in earlier and not (row.is_summary and row.words == NO_WORDS):
             copies.add(row.id)
             continue
         if earlier:
