@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -60,6 +61,7 @@ def _refuse_network(event: str, _arguments: object) -> None:
 
 def run(main: Callable[[], int]) -> int:
     """Call a tool's `main`. An expected error becomes one line on stderr; a bug keeps its traceback."""
+    gc.freeze()  # What the imports made lives to the end. Searching it for garbage is a tenth of an idle run.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Schedulers set no locale, and Hermes refuses a bad byte.
             stream.reconfigure(encoding="utf-8", errors="replace")

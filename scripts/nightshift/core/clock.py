@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
@@ -109,6 +110,9 @@ def _year_month_day(text: str) -> tuple[int, int, int]:
 
 def parse_time_of_day(typed: str) -> timedelta:
     """Read 22:00, 8:30:15, 0830, 8 or 10pm as the time since midnight."""
+    with suppress(ValueError):  # The usual spelling, without the cost of compiling a pattern.
+        if len(typed) == 5 and typed[2] == ":":
+            return datetime.fromisoformat(f"0001-01-01T{typed}") - datetime.min
     found = re.fullmatch(_TIME_OF_DAY, typed.strip().lower())
     if found:
         hour, minute, second = (int(part or 0) for part in found.groups()[:3])
@@ -121,6 +125,10 @@ def parse_time_of_day(typed: str) -> timedelta:
 
 def parse_time(typed: str, zone: tzinfo) -> datetime:
     """Read a date with an optional time and offset. Without an offset it is a time in `zone`."""
+    with suppress(ValueError):
+        if typed[10:11] == "T":  # ISO, as programs write it.
+            moment = datetime.fromisoformat(typed.replace("Z", "+00:00"))
+            return moment if moment.tzinfo else moment.replace(tzinfo=zone)
     pattern = r"(.+?)(?:(?:t|,?\s+)(\d{1,2}:[\d:.,]+\s*(?:[ap]m)?|\d{1,2}\s*[ap]m)\s*(z|utc|[+-]\d\d(?::?\d\d)?)?)?"
     found = re.fullmatch(pattern, typed.strip().lower())
     day = parse_day(found[1] if found else typed)
@@ -156,7 +164,7 @@ NO_QUIET_HOURS = QuietHours(8 * 60, 8 * 60)  # A digest of what passed the budge
 def parse_quiet_hours(typed: str) -> QuietHours:
     if typed.strip().lower() in ("", "off", "none"):
         return NO_QUIET_HOURS
-    ends = re.split(r"\s*(?:[-–—~]|\bto\b)\s*", typed.strip())
+    ends = typed.lower().replace("to", "-").translate(str.maketrans("–—~", "---")).split("-")
     if len(ends) != 2:
         raise UsageError(f'"{typed}" is not a span; write it as 22:00-08:00, or "" for none')
     start, end = (int(parse_time_of_day(part).total_seconds()) // 60 % 1440 for part in ends)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightshift.core import clock
-from nightshift.core.dotenv import read_env
+from nightshift.core.dotenv import env_value
 from nightshift.core.errors import Failure
 from nightshift.core.files import locked
 from nightshift.core.hermes_config import cached_config_value
@@ -53,7 +53,7 @@ def user_zone(home: Path, settings: Settings, *, read_only: bool) -> tzinfo:
     """Our setting, else Hermes' (its variable, then its config), else the system's."""
     if settings.timezone:
         return clock.find_zone(settings.timezone, str(settings_path(home)))
-    if name := read_env(home).get("HERMES_TIMEZONE", "").strip():
+    if name := env_value(home, "HERMES_TIMEZONE"):
         return clock.find_zone(name, "HERMES_TIMEZONE")
     if name := str(cached_config_value(home, "timezone", read_only=read_only) or "").strip():
         return clock.find_zone(name, str(home / "config.yaml"))

@@ -32,6 +32,12 @@ def parse_env(text: str) -> dict[str, str]:
     return values
 
 
+def env_value(home: Path, name: str) -> str:
+    """Return one variable, as `read_env` would. A file that does not mention it is not parsed."""
+    text = read_text(home / ".env") or ""
+    return (parse_env(text) if name in text else {}).get(name, os.environ.get(name, "")).strip()
+
+
 def read_env(home: Path) -> dict[str, str]:
     """Return the process's environment with .env laid over it: in Hermes, the file wins."""
     return {**os.environ, **parse_env(read_text(home / ".env") or "")}

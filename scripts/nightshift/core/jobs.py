@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from nightshift.core.schedule import Schedule, parse_schedule
 from nightshift.core.settings import Settings, parsed
 from nightshift.core.table import TRUTH, Table, suggest
 
-NAME = r"[a-z0-9][a-z0-9_-]{0,47}"  # Becomes part of file, unit and label names.
+MAX_NAME_CHARS = 48  # A name becomes part of file, unit and label names.
 
 
 class NoSuchJob(UsageError):
@@ -54,8 +53,8 @@ def build_jobs(home: Path, settings: Settings, manifest: Manifest | None, defaul
     jobs = {}
     for name in {**defaults, **overrides.values}:
         default, own = defaults.get(name, {}), overrides.table(name).values
-        if not re.fullmatch(NAME, name):
-            raise overrides.error(name, "is not a valid name; use up to 48 letters, digits, - and _")
+        if not _is_valid_name(name):
+            raise overrides.error(name, f"is not a valid name; use up to {MAX_NAME_CHARS} letters, digits, - and _")
         if not default and not {"command", "tool"} & set(own):
             raise overrides.error(name, f'has no "command" and is not a default job; {suggest(name, defaults)}')
         if "command" in own:
@@ -66,6 +65,11 @@ def build_jobs(home: Path, settings: Settings, manifest: Manifest | None, defaul
         withheld = manifest.withheld.get(name) if manifest else None
         jobs[name] = job._replace(off=withheld) if withheld else job
     return _in_chain_order(jobs, set(defaults), overrides.error)
+
+
+def _is_valid_name(name: str) -> bool:
+    letters = name.replace("-", "").replace("_", "")
+    return name[:1].isalnum() and letters.isascii() and letters.isalnum() and len(name) <= MAX_NAME_CHARS
 
 
 def _read_job(name: str, table: Table, settings: Settings) -> Job:
