@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Keep memory.db small: back it up, move what is old to the archive, and compact it. Nothing is deleted.
+
+Log entries move after 90 days. Lessons, decisions and people move 30 days after they were reported as stale,
+unless someone has verified them. recall.py still finds all of them. Backups are in nightshift/backups/memory/.
+Archiving the log is not news, so a scheduled run speaks only of lessons, decisions and people.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import timedelta, timezone
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.files import TEMPORARY_SUFFIX, list_folder, open_private
+from nightshift.core.gate import report
+from nightshift.core.text import count
+from nightshift.memory.ageing import named, newly_stale, stale_notice
+from nightshift.memory.settings import MemorySettings, read_settings
+from nightshift.store import memory
+from nightshift.store.database import transaction
+from nightshift.store.memory import Entry
+
+
+class Plan(NamedTuple):
+    archive: list[Entry]
+    stale: list[Entry]
+
+
+def make_plan(db: sqlite3.Connection, context: Context, settings: MemorySettings) -> Plan:
+    today = context.now.date()
+    due = memory.due_for_archive(db, today - timedelta(settings.log_days), today - timedelta(settings.grace_days))
+    return Plan(due, newly_stale(db, settings, today))
+
+
+def news(plan: Plan, settings: MemorySettings) -> str:
+    overdue = [entry for entry in plan.archive if entry.kind in memory.AGEING]
+    moved = f"Stale for {settings.grace_days} days and now archived, where search still finds them:\n{named(overdue)}"
+    return "\n\n".join(filter(None, (moved if overdue else "", stale_notice(plan.stale, settings))))
+
+
+def backups(home: Path) -> list[Path]:
+    return [path for path in list_folder(memory.backups_dir(home)) if path.match("memory-*.db")]
+
+
+def back_up(db: sqlite3.Connection, path: Path, older: list[Path], keep: int) -> None:
+    """The oldest copy goes only once the new one is whole."""
+    temporary = path.with_name(f".memory{TEMPORARY_SUFFIX}")
+    temporary.unlink(missing_ok=True)
+    os.close(open_private(temporary))
+    try:
+        with closing(sqlite3.connect(temporary)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")  # A journal left by a crash would spoil the next copy.
+            db.backup(copy)
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    others = [other for other in older if other != path]
+    for other in others[: max(0, len(others) + 1 - keep)]:
+        other.unlink()
+
+
+def collect(context: Context, settings: MemorySettings, as_json: bool) -> None:
+    with memory.open_memory(context.home, read_only=context.dry_run) as db:
+        if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":  # Or bad copies would push out good ones.
+            raise sqlite3.DatabaseError("database disk image is malformed")
+        plan, older = make_plan(db, context, settings), backups(context.home)
+        name = f"memory-{context.now.astimezone(timezone.utc):%Y%m%d-%H%M%S}.db"
+        backed_up_today = any(path.name.startswith(name.rpartition("-")[0]) for path in older)
+        backup = memory.backups_dir(context.home) / name if any(plan) or not backed_up_today else None
+        if context.dry_run:
+            tell(context, settings, plan, backup, as_json)
+            return
+        if backup:
+            back_up(db, backup, older, settings.backups)
+        with transaction(db):
+            plan = make_plan(db, context, settings)  # Someone may have verified an entry during the backup.
+            for entry in plan.archive:
+                memory.archive_entry(db, entry, context.now)
+            memory.mark_stale(db, plan.stale, context.now.date())
+            tell(context, settings, plan, backup, as_json)  # Before the commit, so that no crash loses the news.
+        if plan.archive or db.execute("PRAGMA freelist_count").fetchone()[0]:
+            db.execute("VACUUM")
+
+
+def tell(context: Context, settings: MemorySettings, plan: Plan, backup: Path | None, as_json: bool) -> None:
+    if as_json:
+        lists = {"archived": plan.archive, "stale": plan.stale}
+        data = {key: [{"type": e.kind, "id": e.id, "title": e.title} for e in found] for key, found in lists.items()}
+        print_json({**data, "backup": str(backup) if backup else None})
+    elif backup and (context.dry_run or sys.stdout.isatty()):
+        copied, moved = ("Would back up", "archive") if context.dry_run else ("Backed up", "archived")
+        summary = f"{copied} to {backup} and {moved} {count(len(plan.archive), 'entry', 'entries')}."
+        print(f"{summary}\n{news(plan, settings)}".rstrip())
+    else:
+        report(context, news(plan, settings))
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(__doc__, "memory_gc.py --dry-run")
+    parser.add_argument("--json", action="store_true", help="print the backup, and what was archived or went stale")
+    args = parser.parse_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    settings = read_settings(context)
+    if memory.memory_path(context.home).exists():
+        with one_at_a_time(context, "memory-upkeep"):
+            collect(context, settings, args.json)
+    else:
+        tell(context, settings, Plan([], []), None, args.json)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))

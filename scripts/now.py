@@ -1,0 +1,212 @@
+#!/usr/bin/env python3
+"""Show or edit the now table: where things stand, as three short lists that every conversation starts from.
+
+The lists are recent_events, pending and today_focus, in memory.db. Secrets are masked.
+Hermes' side calls this too: the plugin with --inject, and the session-now-reporter hook with --push.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.clock import DAY
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.dotenv import read_env
+from nightshift.core.errors import Failure, UsageError
+from nightshift.core.packages import restart_if_bare
+from nightshift.core.screen import defuse_attachments, fence
+from nightshift.core.secrets import masker
+from nightshift.core.table import suggest
+from nightshift.core.text import shorten
+from nightshift.core.words import fold
+from nightshift.memory.audience import Turn, is_owner_alone, owner_chats
+from nightshift.memory.settings import read_settings
+from nightshift.sources.history import open_history
+from nightshift.store.database import transaction
+from nightshift.store.memory import open_memory, read_mark, write_mark
+from nightshift.store.now import LABELS, MAX_ITEM_CHARS, MAX_ITEMS, Section, now_text, read_now, tidy, write_now
+
+ACTIONS = ("show", "set", "add", "remove", "clear")
+SHORT_NAMES = {"events": "recent_events", "recent": "recent_events", "focus": "today_focus"}
+TABLE_LABEL = "the now table"  # The plugin looks for this, to tell what a conversation has seen.
+MAX_INJECTED_CHARS = 4800  # With the hits, this stays under the 10,000 at which Hermes moves context to a file.
+MAX_PUSHED_CHARS = 2000  # One Telegram message, even if all of it is emoji.
+PUSH_MEMORY_DAYS = 400
+SEND_TIMEOUT_SECONDS = 60
+
+
+def parse_key(typed: str) -> str:
+    key = typed.strip().lower().replace("-", "_").replace(" ", "_")
+    if SHORT_NAMES.get(key, key) not in LABELS:
+        raise UsageError(f'there is no list "{typed}"; {suggest(key, LABELS)}')
+    return SHORT_NAMES.get(key, key)
+
+
+def find_item(items: list[str], typed: str) -> str:
+    """An item is named by its text, or by a part of it that no other item has."""
+    found = [item for item in items if item == typed] or [item for item in items if fold(typed) in fold(item)]
+    if len(found) != 1:
+        cure = "give more of its text" if found else "now.py shows the items"
+        raise UsageError(f'"{typed}" matches {len(found) or "no"} items; {cure}')
+    return found[0]
+
+
+def edited(key: str, items: list[str], action: str, given: list[str]) -> list[str]:
+    if action == "remove":
+        gone = {find_item(items, typed) for typed in given}
+        return [item for item in items if item not in gone]
+    if any(len(item) > MAX_ITEM_CHARS for item in given):
+        raise UsageError(f"an item holds at most {MAX_ITEM_CHARS} characters; put the details in memlog.py")
+    result = tidy([*items, *given] if action == "add" else given)
+    if key == "recent_events" and action == "add":  # The oldest is no longer recent.
+        return result[-MAX_ITEMS:]
+    if len(result) > MAX_ITEMS:
+        raise UsageError(f"{key} holds at most {MAX_ITEMS} items; remove one that is done")
+    return result
+
+
+def edit(context: Context, key: str, action: str, texts: Sequence[str]) -> dict[str, Section]:
+    mask = masker(context.home)
+    given = tidy(line for text in texts for line in mask(text).splitlines())
+    if (action == "clear") == bool(given):
+        raise UsageError("clear takes only a list's name" if given else f'give the text: now.py {action} {key} "..."')
+    with open_memory(context.home, read_only=context.dry_run) as db:
+        if context.dry_run:
+            table = read_now(db)
+            return {**table, key: Section(edited(key, table[key].items, action, given), context.now.isoformat())}
+        with transaction(db):
+            write_now(db, key, edited(key, read_now(db)[key].items, action, given), context.now)
+            return read_now(db)
+
+
+def load_table(context: Context) -> dict[str, Section]:
+    with open_memory(context.home, read_only=True) as db:
+        return read_now(db)
+
+
+def bounded_text(context: Context, max_chars: int) -> str:
+    """Long items are cut before any is left out, so that a long list cannot crowd out the next."""
+    table = load_table(context)
+    for room in (MAX_ITEM_CHARS, 150, 80, 45):
+        cut = {key: part._replace(items=[shorten(item, room) for item in part.items]) for key, part in table.items()}
+        if len(text := now_text(cut)) <= max_chars:
+            break
+    return shorten(masker(context.home)(text), max_chars)
+
+
+def read_turn() -> Turn:
+    try:
+        fields = json.loads(sys.stdin.buffer.read())
+        return Turn(*(str(fields.get(name) or "") for name in Turn._fields))
+    except (ValueError, AttributeError, RecursionError):
+        raise UsageError(f"stdin must hold a JSON object with {', '.join(Turn._fields)}") from None
+
+
+def injection(context: Context, turn: Turn) -> str:
+    """What to add to the owner's message: the table if this conversation has not seen it as it is, and the hits."""
+    settings, blocks = read_settings(context), []
+    text = bounded_text(context, MAX_INJECTED_CHARS) if settings.inject_now else ""
+    if text or turn.shown:
+        block = fence(TABLE_LABEL, text or "It is empty now.")
+        blocks += [] if block.startswith(f"<<<data {turn.shown}:") else [block]
+    if settings.inject_recall:
+        from nightshift.memory.search import search  # Most turns do without it.
+
+        layers = ("db", "archive", "history")  # The agent has the other two already.
+        hits = search(context, turn.message, limit=settings.inject_recall, layers=layers, skip_session=turn.session_id)
+        lines = "\n".join(hit.as_line() for hit in hits)
+        blocks += [fence("memories that share words with this message", lines)] if hits else []
+    return "\n\n".join(blocks)
+
+
+def push(context: Context, turn: Turn) -> None:
+    """Send the table to the chat, once for each conversation. A failed send leaves it to the next turn."""
+    with open_history(context) as history:
+        within = history.conversation(turn.session_id) if history else None
+    conversation = within.id if within else turn.session_id  # A compaction may give it a new session.
+    with one_at_a_time(context, "now-push"), open_memory(context.home, read_only=context.dry_run) as db:
+        pushed = read_mark(db, "pushed", {})
+        if conversation in pushed:
+            return
+        text = bounded_text(context, MAX_PUSHED_CHARS)
+        if context.dry_run:
+            print(f"Would send to {turn.platform}:{turn.chat_id}:\n{text}" if text else "Would send nothing.")
+            return
+        if text:
+            send(context, turn, text)
+        kept = {name: at for name, at in pushed.items() if at > context.epoch - PUSH_MEMORY_DAYS * DAY}
+        write_mark(db, "pushed", {**kept, conversation: context.epoch})
+
+
+def send(context: Context, turn: Turn, text: str) -> None:
+    """Not through the outbox, whose channel may be a group: this goes to the chat that was checked, or nowhere."""
+    from nightshift.delivery import telegram
+    from nightshift.sources.hermes_cli import find_launcher, run_hermes
+
+    here = context.settings.notify._replace(chat_id=turn.chat_id, thread_id=turn.thread_id)
+    if turn.platform == "telegram" and (chat := telegram.find_chat(here, read_env(context.home))):
+        telegram.send(context.home, chat, text)
+        return
+    launcher = find_launcher(context.home, context.settings)
+    if not launcher:
+        raise Failure("the hermes command was not found; set agent.command in nightshift.json")
+    target = ":".join(filter(None, (turn.platform, turn.chat_id, turn.thread_id)))
+    sent = run_hermes(launcher, context.home, ["send", "--to", target], SEND_TIMEOUT_SECONDS, defuse_attachments(text))
+    if not sent.ok:
+        raise Failure(f"hermes send: {sent.complaint}")
+
+
+def serve_hermes(context: Context, *, pushing: bool) -> None:
+    settings = read_settings(context)
+    if pushing and settings.push_now:
+        restart_if_bare(context.home)  # While stdin is still unread.
+    turn = read_turn()
+    if not is_owner_alone(turn, owner_chats(settings.owner_chats, read_env(context.home))):
+        return
+    if not pushing:
+        print(injection(context, turn), end="")
+    elif settings.push_now and turn.chat_id:
+        push(context, turn)
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(
+        __doc__,
+        "now.py",
+        'now.py add pending "Review the DNS change"',
+        "now.py remove pending DNS",
+        'now.py set today_focus "Ship the invoices"',
+    )
+    parser.add_argument("action", nargs="?", type=str.lower, choices=ACTIONS, default="show")
+    parser.add_argument("key", nargs="?", metavar="LIST", help=", ".join(LABELS))
+    parser.add_argument("text", nargs="*", help="one item each; for remove, any part that tells an item apart")
+    parser.add_argument("--json", action="store_true", help="print each list, and when each last changed")
+    side = parser.add_mutually_exclusive_group()
+    side.add_argument("--inject", action="store_true", help="print the context for the turn on stdin, if it may see it")
+    side.add_argument("--push", action="store_true", help="send the table to the chat on stdin, if it may see it")
+    args = parser.parse_intermixed_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    if args.inject or args.push:
+        serve_hermes(context, pushing=args.push)
+        return 0
+    key = parse_key(args.key) if args.key else ""
+    if args.action == "show":
+        table = {name: section for name, section in load_table(context).items() if key in ("", name)}
+    elif key:
+        table = edit(context, key, args.action, args.text)
+    else:
+        raise UsageError(f"name the list to edit: {', '.join(LABELS)}")
+    if args.json:
+        changed = {name: section.updated_at or None for name, section in table.items()}
+        print_json({**{name: section.items for name, section in table.items()}, "updated_at": changed})
+    else:
+        print("It would then be:\n" if context.dry_run and args.action != "show" else "", end="")
+        print(now_text(table) or f'Nothing is noted. Add an item: now.py add {key or "pending"} "..."')
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))
