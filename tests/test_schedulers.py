@@ -5,9 +5,14 @@ import plistlib
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from nightshift.core.jobs import load_jobs
+from nightshift.core.settings import parse_settings
+from nightshift.setup import crontab, launchd, systemd
+from nightshift.setup.site import Site
 from support.home import ROOT, Home, require, require_program, snapshot
 from support.loopback import wait_for
 
@@ -216,3 +221,12 @@ def test_a_real_cron_daemon_writes_the_journal_from_real_hermes_and_then_stays_s
     assert snapshot(home / "workspace/memory/daily") == pages
     assert (fired.read_text(), (home.user / "mail").read_text()) == ("exit 0\n" * 2, "")
     assert (home.outcomes("journal"), home.sent) == (["quiet", "quiet"], [])
+
+
+def test_the_samples_in_examples_are_what_the_installer_writes():
+    site = Site(Path("/home/you/.hermes"), "/usr/bin/python3", None)
+    job = load_jobs(site.home, parse_settings({}, site.home))["journal"]
+    written = {f"journal.{kind}": text for kind, text in systemd.unit_texts(site, job).items()}
+    written["journal.plist"] = launchd.render(site, job)
+    written["crontab"] = crontab.with_block(site, "", [crontab.render(site, job)])
+    assert {path.name: path.read_text() for path in (ROOT / "examples/schedulers").iterdir()} == written
