@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,7 @@ def open_private(path: Path, flags: int = os.O_RDWR, mode: int = 0o600) -> int:
     return descriptor
 
 
-def write_atomic(path: Path, content: str | bytes, mode: int = 0o600) -> None:
+def write_atomic(path: Path, content: str | bytes | Iterable[bytes], mode: int = 0o600) -> None:
     """Replace a file by rename. When this returns, the content has reached the disk."""
     raw = content.encode("utf-8", "replace") if isinstance(content, str) else content
     # One temporary name per target: a crash leaves at most one, and the next write takes it over.
@@ -110,7 +110,7 @@ def write_atomic(path: Path, content: str | bytes, mode: int = 0o600) -> None:
             fcntl.flock(folder, fcntl.LOCK_EX)
         temporary.unlink(missing_ok=True)
         with open(open_private(temporary, os.O_WRONLY | os.O_EXCL, mode), "wb") as file:
-            file.write(raw)
+            file.writelines([raw] if isinstance(raw, bytes) else raw)
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)

@@ -62,7 +62,7 @@ class Message(NamedTuple):
     quote: str
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     id: int
     session: str
     role: str
@@ -72,7 +72,7 @@ class _Row(NamedTuple):
     is_live: bool
 
 
-def find_copies(rows: Sequence[_Row]) -> set[int]:
+def find_copies(rows: Sequence[Row]) -> set[int]:
     """Return the ids of a conversation's rows that a compaction wrote again.
 
     A copy repeats an earlier row, and has that row's time or the time of a compaction. The same words at
@@ -81,7 +81,7 @@ def find_copies(rows: Sequence[_Row]) -> set[int]:
     """
     times: dict[tuple[str, int], set[float]] = {}
     copies: set[int] = set()
-    repeats: list[_Row] = []
+    repeats: list[Row] = []
     compactions: list[float] = []
     compacting = False
     for before, row in zip([None, *rows], rows):
@@ -216,7 +216,7 @@ class History:
             self._copies[conversation.id] = find_copies(self._rows(conversation, sessions)) if has_copies else set()
         return self._copies[conversation.id]
 
-    def _rows(self, conversation: Conversation, sessions: list[str]) -> list[_Row]:
+    def _rows(self, conversation: Conversation, sessions: list[str]) -> list[Row]:
         query = (
             f"SELECT id, session_id, role, timestamp, content, {self._live} FROM messages"
             f" WHERE session_id IN ({_marks(sessions)}) AND role IN ('user', 'assistant') AND {self._kept}"
@@ -225,7 +225,7 @@ class History:
         for number, session, role, at, content, live in self.db.execute(query, sessions):
             text = content_text(content)
             words = hash(_said(role, text, conversation)[:2])
-            rows.append(_Row(number, session, role, at, words, is_summary(text), bool(live)))
+            rows.append(Row(number, session, role, at, words, is_summary(text), bool(live)))
         return sorted(rows)
 
 
