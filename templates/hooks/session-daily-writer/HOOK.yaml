@@ -1,0 +1,4 @@
+name: session-daily-writer
+description: Brings the journal up to date after /new or /reset.
+events:
+  - session:end

@@ -1,0 +1,45 @@
+"""Add what `now.py --inject` prints to the user's message. That script decides who may see what."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HOME = Path(os.path.abspath(__file__)).parents[2]
+TIMEOUT_SECONDS = 10  # The turn waits for us.
+TABLE_MARKER = r"<<<data (\w+): the now table\."
+
+
+def _last_shown(history):
+    """Hermes keeps injected text with its message, so the history tells. After a compaction it is rightly gone."""
+    sent = (str(message.get("api_content") or "") for message in history if message.get("role") == "user")
+    return ["", *(marker for text in sent for marker in re.findall(TABLE_MARKER, text))][-1]
+
+
+def inject(session_id="", user_message="", conversation_history=(), platform="", **_):
+    from gateway.session_context import get_session_env
+
+    key = get_session_env("HERMES_SESSION_KEY", "").split(":")  # As in agent:main:telegram:dm:4242.
+    turn = {
+        "platform": platform,
+        "chat_type": key[3] if len(key) > 3 else "",
+        "chat_id": get_session_env("HERMES_SESSION_CHAT_ID", ""),
+        "session_id": session_id,
+        "source": get_session_env("HERMES_SESSION_SOURCE", ""),
+        "message": user_message[:2000] if isinstance(user_message, str) else "",  # Hermes adds nothing to a picture.
+        "shown": _last_shown(conversation_history or ()),
+    }
+    command = [sys.executable, str(HOME / "scripts" / "now.py"), "--inject", "--hermes-home", str(HOME)]
+    done = subprocess.run(
+        command, input=json.dumps(turn), capture_output=True, encoding="utf-8", timeout=TIMEOUT_SECONDS
+    )
+    if done.returncode:
+        logging.getLogger(__name__).warning("nightshift-now: %s", done.stderr.strip())
+    return {"context": done.stdout} if done.stdout and not done.returncode else None
+
+
+def register(ctx):
+    ctx.register_hook("pre_llm_call", inject)

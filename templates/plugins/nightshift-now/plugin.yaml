@@ -1,0 +1,3 @@
+name: nightshift-now
+version: 1.0.0
+description: Shows the agent the now table, and optionally recall hits, in the owner's own chats.
