@@ -29,10 +29,10 @@ def test_an_entry_is_stored_once_masked_and_private(home):
 
 
 def test_fifty_writers_at_once_lose_nothing(home):
-    writers = [home.start("memlog.py", f"entry {number}") for number in range(45)]
+    writers = [home.start("memlog.py", f"entry {number}") for number in range(50)]
     writers += [home.start("now.py", "add", "pending", f"task {number}") for number in range(5)]
-    assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 50
-    assert sorted(titles(home)) == sorted(f"entry {number}" for number in range(45))
+    assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 55
+    assert sorted(titles(home)) == sorted(f"entry {number}" for number in range(50))
     assert sorted(home.json("now.py")["pending"]) == [f"task {number}" for number in range(5)]
 
 
