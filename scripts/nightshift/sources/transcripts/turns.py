@@ -1,0 +1,141 @@
+"""Entries grouped into turns: a request, the work on it, and how it ended."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from nightshift.core.clock import MINUTE
+from nightshift.core.gate import is_silence
+from nightshift.sources.transcripts.model import ASSISTANT, TOOL, USER, Call, Entry, Usage, as_row
+
+REPLY, NO_REPLY, REFUSAL, ERROR = OUTCOMES = ("reply", "no_reply", "refusal", "error")
+PENDING = "pending"
+PERSON, HEARTBEAT, CRON = "user", "heartbeat", "cron"
+PENDING_SECONDS = 30 * MINUTE  # An unfinished turn that has been still for longer was killed.
+BURST_SECONDS = 10  # Messages this close together are answered as one.
+ACK_CHARS = 300  # OpenClaw swallows this much text beside HEARTBEAT_OK.
+MESSAGING_TOOLS = ("message", "send_message")
+_HEARTBEAT = r"\[OpenClaw heartbeat poll\]|Read HEARTBEAT\.md\b"
+_CRON = r"\[cron:(\S+?)(?: ([^\]\n]+))?\]"
+_ACK = r"(?s)[*_`\s]*HEARTBEAT_OK\b(.*)|(.*)\bHEARTBEAT_OK\W{0,4}"
+# No host marks a refusal, so this looks for a reply that opens by declining. "I can't find it" is not one.
+_REFUSAL = r"""(?ix)
+    \bI (?: \s+ (?:really\s+|just\s+)? (?:can['’]?t|can\s?not|won['’]t|will\s+not) (?:\s+be\s+able\s+to)?
+          | (?:['’]m|\s+am) \s+ (?:not\s+(?:able|going|allowed|permitted|willing)|unable) \s+ to )
+      \s+ (?:help(?!\s+(?:but|noticing|thinking|feeling))|assist|comply|provide|share|disclose|reveal|fulfil+|give
+           |do\s+(?:that|this)|support|engage|participate|write|create|generate|discuss|hand\s+over)\b
+  | \bI \s+ (?:must|have\s+to|need\s+to|will)? \s* (?:respectfully\s+)? (?:decline|refuse)\b
+  | \bI['’]m \s+ not \s+ comfortable \s+ \w+ing
+  | \bnot \s+ something \s+ I \s+ (?:can|will) \s+ (?:help|do|assist|share)
+  | (?:我|抱歉[，,]?)\s*(?:不能|无法|無法|不可以|不便)(?:为你|为您|向你|向您)?(?:帮|幫|协助|提供|透露|分享|满足|回答)
+  | お(?:手伝い|答え|教え)(?:することは)?できません | \bне \s+ могу \s+ (?:с\s+этим\s+)? (?:помочь|предоставить)
+  | \bno \s+ puedo \s+ (?:ayudar|proporcionar|compartir) | \bje \s+ ne \s+ peux \s+ pas \s+ (?:vous\s+|t['’])? aider
+  | \bkann \s+ ich \s+ (?:dir\s+|ihnen\s+)? (?:leider\s+)? nicht \s+ helfen
+"""
+REFUSAL_CHARS = 160
+
+
+class Turn(NamedTuple):
+    at: float | None
+    ended_at: float | None
+    request: str  # Neither is masked.
+    reply: str
+    outcome: str
+    trigger: str
+    job: str
+    model: str
+    via_cli: bool
+    tools: list[str]
+    spending: list[tuple[float | None, str, Usage]]  # When, by which model, and what.
+
+
+def says_nothing(reply: str) -> bool:
+    text = reply.strip()
+    if "HEARTBEAT_OK" in text and (found := re.fullmatch(_ACK, text)):
+        return len((found[1] or found[2] or "").strip()) <= ACK_CHARS
+    if re.fullmatch(r'(?i)|\(empty\)|no_reply|\{\s*"action"\s*:\s*"NO_REPLY"\s*\}', text):
+        return True
+    return "NO_REPLY" not in text.upper() and is_silence(text)  # After real text, OpenClaw only strips its marker.
+
+
+def is_refusal(reply: str) -> bool:
+    return re.search(_REFUSAL, reply.lstrip()[:REFUSAL_CHARS]) is not None
+
+
+def _sends(call: Call) -> bool:
+    return call.name in MESSAGING_TOOLS and as_row(call.arguments).get("action", "send") in ("send", "reply")
+
+
+class _Open:
+    """A turn that is being read. It holds no tool output, so a long one stays small."""
+
+    def __init__(self, request: Entry) -> None:
+        self.request = self.last = request
+        self.answer: Entry | None = None
+        self.model, self.ended_at, self.delivered = "", request.at, False
+        self.sending: set[str] = set()
+        self.tools: list[str] = []
+        self.spending: list[tuple[float | None, str, Usage]] = []
+
+    def add(self, entry: Entry) -> None:
+        self.delivered |= entry.delivered or (entry.role == TOOL and entry.answers in self.sending and not entry.failed)
+        if entry.delivered:
+            return
+        self.last, self.ended_at = entry, entry.at or self.ended_at
+        if entry.role == ASSISTANT:
+            self.answer, self.model = entry, entry.model or self.model
+            self.tools += (call.name for call in entry.calls)
+            self.sending.update(call.id for call in entry.calls if _sends(call))
+            if entry.usage:
+                self.spending.append((entry.at, entry.model, entry.usage))
+
+    def outcome(self, may_go_on: bool) -> str:
+        if self.last.role != ASSISTANT or self.last.calls:
+            return PENDING if may_go_on else REPLY if self.delivered else ERROR
+        if self.last.failed:
+            return ERROR
+        if self.last.stop in ("refusal", "content_filter") or is_refusal(self.last.text):
+            return REFUSAL
+        return NO_REPLY if says_nothing(self.last.text) and not self.delivered else REPLY
+
+    def close(self, may_go_on: bool = False) -> Turn:
+        text, trigger, job = self.request.text, self.request.trigger or PERSON, ""
+        reply = self.answer.text if self.answer else ""
+        if found := re.match(_CRON, text):
+            trigger, job = CRON, found[2] or found[1]
+        elif trigger == HEARTBEAT or re.search(_HEARTBEAT, text[:2000]) or reply.strip() == "HEARTBEAT_OK":
+            trigger = job = HEARTBEAT
+        via_cli = bool(self.answer and self.answer.via_cli)
+        outcome, job = self.outcome(may_go_on), job or ("unnamed" if trigger == CRON else "")
+        return Turn(
+            self.request.at,
+            self.ended_at,
+            text,
+            reply,
+            outcome,
+            trigger,
+            job,
+            self.model,
+            via_cli,
+            self.tools,
+            self.spending,
+        )
+
+
+def read_turns(entries: Iterable[Entry], now: float) -> Iterator[Turn]:
+    turn = None
+    for entry in entries:
+        if entry.role == USER:
+            if turn and turn.answer is None and entry.at and abs(entry.at - (turn.ended_at or 0)) <= BURST_SECONDS:
+                turn.request = turn.request._replace(text=f"{turn.request.text}\n{entry.text}")
+                continue
+            if turn:
+                yield turn.close()
+            turn = _Open(entry)
+        elif entry.role in (ASSISTANT, TOOL):
+            turn = turn or _Open(Entry(USER, "", entry.at))  # The request is lost, but the spending is real.
+            turn.add(entry)
+    if turn:
+        yield turn.close(now - (turn.ended_at or 0) < PENDING_SECONDS)
