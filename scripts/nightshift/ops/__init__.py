@@ -1,0 +1,1 @@
+"""What the operations tools share or delegate: short copies, usage records and the MCP protocol."""

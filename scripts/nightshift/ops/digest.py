@@ -1,0 +1,241 @@
+"""Summarise without a model: quote the requests, decisions, errors, commands, paths and numbers.
+
+Every line is the transcript's own words, so the summary can leave things out but cannot invent any.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from nightshift.core.text import one_line, printable, shorten
+from nightshift.ops.short_copy import Plan
+from nightshift.sources.transcripts.model import (
+    ASSISTANT,
+    SUMMARY,
+    TOOL,
+    USER,
+    Call,
+    Entry,
+    Transcript,
+    as_row,
+    as_text,
+)
+from nightshift.sources.transcripts.turns import says_nothing
+from nightshift.sources.wrappers import unwrap
+
+# A summary holds a few pages, so of a huge middle only this much is read a second time.
+MAX_ROWS_READ, MIN_ROWS_READ, MAX_BYTES_READ, MAX_CHARS_READ = 4000, 200, 24 * 2**20, 800_000
+LINE_CHARS = 220
+EARLIER, REQUESTS, DECISIONS, ERRORS, COMMANDS, PATHS, NUMBERS = SECTIONS = (
+    "Earlier summaries",
+    "Requests and outcomes",
+    "Decisions",
+    "Errors",
+    "Commands",
+    "Paths",
+    "Numbers",
+)
+SHARES = dict(zip(SECTIONS, (2, 7, 4, 2, 2, 1, 3)))  # Of the room. What one leaves goes to the others.
+_DECISION = r"""(?x)
+    \b(?:decid|decision|agreed|chose|settled\ on|go(?:ing)?\ with|switch(?:ed|ing)?\ to|instead|from\ now\ on|let['’]s
+      |we(?:['’]ll|\ will)|i(?:['’]ll|\ will)\ use|never|always|must|do\ not|don['’]t\ (?!know|think|see)
+      |prefer|remember|deadline|root\ cause|approved|cancel)
+  | 决定|改用|改为|改成|同意|以后|不要|必须|记住|截止|決定|решили|entschied|décid
+"""
+_ERROR = (
+    r"(?im)^.{0,80}?(?:(?:error|exception|fatal|panic) ?[:\[]"
+    r"|(?<!\b0 )\bfailed\b|\bdenied\b|no such file|not found|timed out|错误|失败).*"
+)
+_PATH = (
+    r"https?://[^\s\"'<>)\]]+|(?<![\w/.:-])(?:~?/[\w.@-]+(?:/[\w.@-]+)+|[\w.@-]+(?:/[\w.@-]+)*\.[a-z][a-z0-9]{1,4}\b)"
+)
+_COMMAND_KEYS = ("command", "cmd", "script", "code")
+
+
+class Heard(NamedTuple):
+    turn: int
+    entry: Entry  # Its text is masked and of bounded length.
+    calls: list[str]  # Each as one line. For a result, the call that it answers.
+
+
+class Middle(NamedTuple):
+    heard: list[Heard]
+    is_sampled: bool
+
+
+def _spread(items: Sequence[int], most: int) -> list[int]:
+    """The newest half of `most`, and the rest evenly from all before."""
+    if len(items) <= most:
+        return list(items)
+    recent = most // 2
+    older = len(items) - recent
+    return [*(items[step * older // (most - recent)] for step in range(most - recent)), *items[older:]]
+
+
+def _rows_to_read(transcript: Transcript, plan: Plan) -> tuple[list[int], bool]:
+    kinds = plan.outline.kinds
+    most = min(MAX_ROWS_READ, max(MIN_ROWS_READ, MAX_BYTES_READ * len(kinds) // max(transcript.size, 1)))
+    if sum(len(gap) - kinds.count(b"o", gap.start, gap.stop) for gap in plan.gaps) <= most:
+        return sorted({*plan.cuts, *(index for gap in plan.gaps for index in gap)}), False
+
+    def find(pattern: bytes) -> list[int]:
+        return [
+            found.start() for gap in plan.gaps for found in re.compile(pattern).finditer(kinds, gap.start, gap.stop)
+        ]
+
+    chosen = {*plan.cuts, *_spread(find(b"S"), 4)}
+    chosen.update(row for index in _spread(find(b"F"), most // 8) for row in (max(index - 1, 0), index))
+    for start in _spread(find(b"T"), most // 3):  # The request and the last words of a turn.
+        end = kinds.find(b"T", start + 1) % (len(kinds) + 1)
+        chosen.update(
+            (start, kinds.rfind(b"A", start, end), kinds.find(b"W", start, end), kinds.rfind(b"W", start, end))
+        )
+    steps = _spread(find(b"A(?=[RF])"), max(most - len(chosen), most // 8) // 2)
+    return sorted({*chosen, *steps, *(index + 1 for index in steps)} - {-1}), True
+
+
+def describe(call: Call) -> str:
+    arguments = as_row(call.arguments)
+    command = next(filter(None, (as_text(arguments.get(key)) for key in _COMMAND_KEYS)), "")
+    if command:
+        return f"$ {command[:2000]}"
+    short = {
+        key: value for key, value in arguments.items() if isinstance(value, (str, int, float)) and len(str(value)) < 300
+    }
+    return f"{call.name} {json.dumps(short, ensure_ascii=False) if short else as_text(call.arguments)[:300]}".strip()
+
+
+def _clipped(text: str, limit: int, mask: Callable[[str], str]) -> str:
+    """Both ends of a long text. It is masked with a margin, so that no cut leaves half a secret."""
+    if len(text) <= 2 * limit or "PRIVATE KEY" in text:
+        text = mask(printable(text))
+        return text if len(text) <= limit else f"{text[: limit * 2 // 3]} …\n… {text[-limit // 3 :]}"
+    head, tail = mask(printable(text[: limit * 2 // 3 + 200])), mask(printable(text[-limit // 3 - 200 :]))
+    return f"{head[:-200]} …\n… {tail[200:]}"
+
+
+def hear(transcript: Transcript, plan: Plan, rows: Sequence[int], mask: Callable[[str], str]) -> list[Heard]:
+    room = min(max(MAX_CHARS_READ // max(len(rows), 1), 400), 20_000)
+    heard: list[Heard] = []
+    made: dict[str, list[str]] = {}
+    for index in rows:
+        for entry in transcript.entries([plan.outline.places[index]]):
+            calls = [one_line(_clipped(describe(call), 400, mask)) for call in entry.calls]
+            made.update({call.id: [] for call in entry.calls})
+            for call, line in zip(entry.calls, calls):
+                made[call.id].append(line)
+            if entry.role == TOOL and made.get(entry.answers):
+                calls = [made[entry.answers].pop(0)]
+            text = unwrap(entry.text, False).text or entry.text if entry.role == USER else entry.text
+            limit = {TOOL: min(room, 1500), SUMMARY: 8000}.get(entry.role, room)
+            entry = entry._replace(text=_clipped(text, limit, mask), calls=())
+            heard.append(Heard(plan.turn_of(index), entry, calls))
+    return heard
+
+
+def read_middle(transcript: Transcript, plan: Plan, mask: Callable[[str], str]) -> Middle:
+    rows, is_sampled = _rows_to_read(transcript, plan)
+    return Middle(hear(transcript, plan, rows, mask), is_sampled)
+
+
+def _line(text: str, limit: int = LINE_CHARS) -> str:
+    return shorten(one_line(text[: 2 * limit]), limit)
+
+
+def _exchange(turn: list[Heard]) -> str:
+    request = next((item.entry.text for item in turn if item.entry.role == USER), "")
+    last = turn[-1]
+    reply = last.entry.text if last.entry.role == ASSISTANT and not last.calls else ""
+    if not request or (request.startswith("[") and says_nothing(reply)):  # A heartbeat or a job with no news.
+        return ""
+    return _line(request) + ("" if says_nothing(reply) else f" => {_line(reply, 160)}")
+
+
+def _findings(item: Heard) -> Iterator[tuple[str, str]]:
+    entry = item.entry
+    if entry.role == SUMMARY:
+        yield from ((EARLIER, _line(line.lstrip("-# "), 400)) for line in entry.text.splitlines() if line.strip())
+        return
+    error = re.search(_ERROR, entry.text) if entry.role == TOOL else None
+    cause = f"{_line(item.calls[0], 100)} => " if item.calls and entry.role == TOOL else ""
+    if entry.failed or (error and len(entry.text) < 600):
+        yield ERRORS, cause + _line(error[0] if error else entry.text or "failed")
+    elif entry.role == TOOL:
+        if len(entry.text) < LINE_CHARS and re.search(r"\d", entry.text):
+            yield NUMBERS, cause + _line(entry.text)
+    else:
+        yield from _in_prose(entry.text)
+        yield from ((COMMANDS, _line(call)) for call in item.calls if call.startswith("$ "))
+        yield from ((PATHS, _line(path)) for text in (entry.text, *item.calls) for path in re.findall(_PATH, text))
+
+
+def _in_prose(text: str) -> Iterator[tuple[str, str]]:
+    for sentence in re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n", text):
+        if re.search(_DECISION, sentence.lower()):
+            yield DECISIONS, _line(sentence)
+        elif re.search(r"\d", sentence):
+            yield NUMBERS, _line(sentence)
+
+
+def _most_telling(lines: dict[str, int]) -> list[str]:
+    """Order lines by how rare their words are here, then by age: what repeats with a new number can go first."""
+    words = {line: set(re.findall(r"[a-z]{3,}|[^\W\da-z_]{1,2}", line.lower())) for line in lines}
+    spread = Counter(word for own in words.values() for word in own)
+
+    def rarity(line: str) -> float:
+        return sum(sorted((1 / spread[word] for word in words[line]), reverse=True)[:4])
+
+    return sorted(lines, key=lambda line: (-rarity(line), -lines[line]))
+
+
+def _rooms(needs: dict[str, int], room: int) -> dict[str, int]:
+    rooms = {}
+    waiting = sorted(needs, key=lambda section: needs[section] / SHARES[section])
+    for index, section in enumerate(waiting):
+        rooms[section] = min(needs[section], room * SHARES[section] // sum(SHARES[other] for other in waiting[index:]))
+        room -= rooms[section]
+    return rooms
+
+
+def summarise(middle: Middle, room: int) -> str:
+    """About `room` characters at most. Each line starts with the number of the turn where it last occurred."""
+    found: dict[str, dict[str, int]] = {section: {} for section in SECTIONS}
+    for turn, group in groupby(middle.heard, lambda item: item.turn):
+        items = list(group)
+        for section, line in [(REQUESTS, _exchange(items)), *(pair for item in items for pair in _findings(item))]:
+            if line:
+                found[section][line] = turn
+    overhead = 10  # A line's dash, number and end.
+    rooms = _rooms({section: sum(len(line) + overhead for line in lines) for section, lines in found.items()}, room)
+    blocks: list[str] = []
+    spare = 0
+    for section, lines in found.items():
+        quoted = "\n".join(blocks) if section == NUMBERS else ""
+        fresh = {line: turn for line, turn in lines.items() if line not in quoted}
+        chosen, spare = set(), spare + rooms[section]
+        for line in _most_telling(fresh):
+            if len(line) + overhead <= spare:
+                chosen.add(line)
+                spare -= len(line) + overhead
+        if chosen:
+            title = section if len(chosen) == len(fresh) else f"{section} ({len(chosen)} of {len(fresh)})"
+            ordered = sorted((line for line in fresh if line in chosen), key=fresh.__getitem__)
+            blocks.append("\n".join([f"### {title}", *(f"- [{fresh[line]}] {line}" for line in ordered)]))
+    return "\n\n".join(blocks)
+
+
+def as_dialogue(heard: Sequence[Heard], result_chars: int) -> Iterator[tuple[int, str]]:
+    """Plain text for a model or a person to read: the turn and the words of each entry."""
+    for turn, entry, calls in heard:
+        if entry.role == TOOL:
+            yield turn, f"{'Tool error' if entry.failed else 'Result'}: {_line(entry.text, result_chars)}"
+            continue
+        if entry.text.strip():
+            who = {USER: "User", SUMMARY: "Earlier summary"}.get(entry.role, "Error" if entry.failed else "Agent")
+            yield turn, f"{who}: {entry.text.strip()}"
+        yield from ((turn, f"Call: {call}") for call in calls)

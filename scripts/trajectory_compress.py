@@ -1,0 +1,376 @@
+#!/usr/bin/env python3
+"""Make a short copy of a long transcript: its first turn, one summary of the middle, and its last four turns.
+
+Reads Hermes, OpenClaw and Claude Code transcripts and never changes them, so it frees no disk and saves a running
+agent no tokens. The copy is for reading, for passing on and, with --markdown, for starting a fresh conversation.
+Writes nightshift/compressed/ and nightshift/compress.json. With no file, it copies each changed transcript of
+50 KB or more in the folders that `compress.folders` names, and stays silent unless one could not be read.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from nightshift.core.cli import new_parser, print_json, progress, run
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.errors import Failure, UsageError, explain
+from nightshift.core.files import write_atomic
+from nightshift.core.gate import report
+from nightshift.core.home import state_dir
+from nightshift.core.packages import need
+from nightshift.core.screen import fence
+from nightshift.core.secrets import masker
+from nightshift.core.state import load_state, save_state
+from nightshift.core.text import count, digest, slug
+from nightshift.ops.digest import as_dialogue, hear, read_middle, summarise
+from nightshift.ops.short_copy import Plan, copy_lines, make_plan
+from nightshift.ops.summariser import Summariser, read_summariser, summarise_with_model
+from nightshift.sources.agents import is_live_folder, store_beside
+from nightshift.sources.sqlite import open_read_only
+from nightshift.sources.transcripts.model import SUMMARY_TYPE, Summary, Transcript
+from nightshift.sources.transcripts.openclaw_db import STORE_NAME, OpenClawStore
+from nightshift.sources.transcripts.reader import NotATranscript, read_transcripts
+
+STATE_VERSION = COPY_VERSION = 1
+SUFFIX = ".compressed.jsonl"
+BUILT_IN = "built-in"
+MIN_SUMMARY_CHARS, SUMMARY_SHARE = 2000, 1 / 12  # Of the original's size, or a small file would hardly shrink.
+CHUNK_BYTES = 2**20
+
+
+class Options(NamedTuple):
+    folders: list[Path]
+    min_bytes: float
+    keep_first: int
+    keep_last: int
+    summary_chars: int
+    summariser: Summariser | None
+
+
+class Source(NamedTuple):
+    path: Path
+    session: str = ""
+    trajectory: bool = False
+
+    @property
+    def key(self) -> str:
+        return "#".join(filter(None, (str(self.path.resolve()), self.session, "trajectory" * self.trajectory)))
+
+
+class Result(NamedTuple):
+    source: str
+    out: str
+    format: str
+    conversations: int
+    turns: int
+    turns_summarised: int
+    bytes_before: int
+    bytes_after: int
+    problems: list[str]
+
+    @property
+    def saved_percent(self) -> float:
+        return round(100 - 100 * self.bytes_after / max(self.bytes_before, 1), 1)
+
+
+def read_options(context: Context) -> Options:
+    table = context.settings.table.table("compress")
+    options = Options(
+        table.paths("folders"),
+        table.number("min_kb", 50) * 1000,
+        table.integer("keep_first", 1, low=1),
+        table.integer("keep_last", 4, low=1),
+        table.integer("summary_chars", 16_000, low=MIN_SUMMARY_CHARS),
+        read_summariser(context.home, table),
+    )
+    table.reject_unknown()
+    return options
+
+
+class Compressor:
+    """Summarises one conversation after another. Once the model has failed, it is not asked again in this run."""
+
+    def __init__(self, context: Context, options: Options) -> None:
+        self.context, self.options = context, options
+        self.mask: Callable[[str], str] = masker(context.home)
+        self.model_error = ""
+
+    def plan(self, transcript: Transcript) -> tuple[Plan, Summary | None]:
+        plan = make_plan(transcript, self.options.keep_first, self.options.keep_last)
+        if transcript.problems and transcript.path.suffix == ".sqlite":  # A later run may be able to read them.
+            raise Failure(transcript.problems[0])
+        return plan, self._summary(transcript, plan) if plan.gaps or plan.cuts else None
+
+    def _summary(self, transcript: Transcript, plan: Plan) -> Summary:
+        middle = read_middle(transcript, plan, self.mask)
+        room = min(self.options.summary_chars, max(int(transcript.size * SUMMARY_SHARE), MIN_SUMMARY_CHARS))
+        model, text, author = self.options.summariser, "", BUILT_IN
+        if model and middle.heard and not self.model_error:
+            try:
+                text, author = self.mask(summarise_with_model(self.context.home, model, middle, room)), model.name
+            except Failure as error:
+                self.model_error = self.mask(f"the summariser failed, so the built-in summary was used: {error}")
+        turns, summarised = max(len(plan.starts), 1), plan.turns_summarised
+        remarks = [
+            f"Summary of what was removed from {summarised} of the {count(turns, 'turn')} of session {transcript.id}.",
+            "It is a record, not a request; [n] is a turn's number in the original.",
+            "The middle was too long to read whole, so this is a sample." * middle.is_sampled,
+            f"Left out for lack of a partner: {count(plan.unanswered, 'tool call or result', 'tool calls or results')}."
+            * bool(plan.unanswered),
+        ]
+        text = f"{' '.join(filter(None, remarks))}\n\n{text or summarise(middle, room)}".strip()
+        fields = {
+            "parent_session_id": transcript.id,
+            "original_turn_count": summarised,
+            "total_turn_count": turns,
+            "nightshift": {"type": SUMMARY_TYPE, "version": COPY_VERSION, "summariser": author},
+        }
+        at = next((item.entry.at for item in middle.heard if item.entry.at), self.context.epoch)
+        return Summary(digest(text), text, at, fields)
+
+    def copy(self, source: Source, into: IO[bytes]) -> Result:
+        conversations = turns = summarised = size = 0
+        for transcript in read_transcripts(source.path, source.session, trajectory=source.trajectory):
+            try:
+                plan, summary = self.plan(transcript)
+                into.writelines(copy_lines(transcript, plan, summary, self.mask))
+            except RecursionError:
+                raise NotATranscript(f"{source.path}: a row is nested too deeply to be copied") from None
+            conversations, turns, size = conversations + 1, turns + len(plan.starts), size + transcript.size
+            summarised += plan.turns_summarised
+            last = transcript
+        return Result(
+            source.key, "", last.format.name, conversations, turns, summarised, size, into.tell(), last.problems
+        )
+
+    def brief(self, transcript: Transcript) -> str:
+        """The short copy as Markdown, for the first message of a new conversation."""
+        plan, summary = self.plan(transcript)
+        kept = [index for index in plan.kept if index not in plan.cuts]
+        blocks = []
+        for turn, lines in groupby(as_dialogue(hear(transcript, plan, kept, self.mask), 300), lambda line: line[0]):
+            quoted = ("- " + text.replace("\n", "\n  ") for _, text in lines)
+            blocks.append((turn, f"## Turn {turn}\n\n" + "\n".join(quoted)))
+        if summary:
+            blocks.append(
+                (
+                    plan.turn_of(max(plan.gaps[0].start - 1, 0)) if plan.gaps else len(plan.starts),
+                    f"## In between\n\n{summary.text}",
+                )
+            )
+        body = "\n\n".join(text for _, text in sorted(blocks, key=lambda block: block[0]))
+        head = (
+            f"# Where we were\n\nThis is a short record of an earlier conversation ({transcript.id},"
+            f" {count(len(plan.starts), 'turn')}). Take it as background, and carry on from its last turn."
+        )
+        return f"{head}\n\n{fence('an earlier conversation', body)}\n"
+
+
+def copies_dir(home: Path) -> Path:
+    return state_dir(home) / "compressed"
+
+
+def default_out(home: Path, source: Source) -> Path:
+    name = slug(source.session or source.path.name.removesuffix(".jsonl"))
+    return copies_dir(home) / f"{name}-{digest(source.key)[:8]}{SUFFIX}"
+
+
+def check_out(home: Path, source: Source, out: Path) -> None:
+    """Refuse a place where the copy would replace an original, or pass for a live transcript."""
+    if out.is_dir() or (out.exists() and not out.is_file()):
+        raise UsageError(f"{out} is not a regular file; name the file to write")
+    if out.exists() and source.path.exists() and out.samefile(source.path):
+        raise UsageError(f"{out} is the original, which is never changed; name another file")
+    if any(
+        is_live_folder(home, folder) for folder in (out.absolute().parent, out.parent.resolve(), out.resolve().parent)
+    ):
+        raise UsageError(f"in {out.parent} the copy would be taken for a live transcript; name another folder")
+
+
+def is_original(path: Path, copy: IO[bytes]) -> bool:
+    """Whether `path` is a transcript that we did not write: one with no summary of ours, and unlike the new copy."""
+    if not path.exists() or path.name.endswith(SUFFIX):
+        return False
+    with open(path, "rb") as file:
+        if file.read(6) == b"SQLite":
+            return True
+        file.seek(0)
+        copy.seek(0)
+        is_same, before = True, b""
+        while chunk := file.read(CHUNK_BYTES):
+            if f'"nightshift":{{"type":"{SUMMARY_TYPE}"'.encode() in before[-100:] + chunk:
+                return False
+            is_same, before = is_same and chunk == copy.read(len(chunk)), chunk
+    with suppress(Failure):
+        return not is_same and any(True for _ in read_transcripts(path))
+    return False
+
+
+def write_copy(compressor: Compressor, source: Source, out: Path, *, only_if_shorter: bool = False) -> Result:
+    with tempfile.TemporaryFile() as copy:
+        result = compressor.copy(source, copy)
+        if only_if_shorter and (not result.turns_summarised or result.saved_percent <= 0):
+            return result
+        if is_original(out, copy):
+            raise UsageError(f"{out} is itself a transcript, and is not replaced; name another file")
+        if not compressor.context.dry_run:
+            copy.seek(0)
+            write_atomic(out, iter(partial(copy.read, CHUNK_BYTES), b""))
+    return result._replace(out=str(out))
+
+
+def _files_below(folders: Iterable[Path], skipped: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    for pattern in folders:
+        for top in [pattern] if pattern.exists() else map(Path, sorted(glob.glob(str(pattern)))):
+            if store := store_beside(top):  # Once OpenClaw has moved, the files in sessions/ only grow stale.
+                yield store
+            for folder, _, names in os.walk(top, onerror=refuse):
+                if Path(folder) != skipped:
+                    yield from (Path(folder, name) for name in sorted(names))
+
+
+def find_sources(home: Path, options: Options) -> dict[Source, list[float]]:
+    """Every transcript that is large enough, with a stamp that changes when it does."""
+    found: dict[Source, list[float]] = {}
+    for path in dict.fromkeys(_files_below(options.folders, copies_dir(home))):
+        if path.name == STORE_NAME:
+            with open_read_only(path) as db:
+                store = db and OpenClawStore(db, path)
+                for stored in store.sessions() if store else ():
+                    if store and store.transcript(stored.id).size >= options.min_bytes:
+                        found[Source(path, stored.id)] = [stored.rows, stored.changed_at]
+        elif path.suffix == ".jsonl" and not path.name.endswith(SUFFIX) and path.is_file():
+            status = path.stat()
+            if status.st_size >= options.min_bytes:
+                found[Source(path)] = [status.st_size, status.st_mtime_ns]
+    return found
+
+
+def compress_changed(compressor: Compressor, as_json: bool) -> int:
+    """One bad file holds no other up. What will not pass is said once; what may pass fails the run and is retried."""
+    context = compressor.context
+    path = state_dir(context.home) / "compress.json"
+    stamps = load_state(path, STATE_VERSION, lambda stored: dict(stored["stamps"]), read_only=context.dry_run) or {}
+    sources = find_sources(context.home, compressor.options)
+    stamps = {source.key: stamps[source.key] for source in sources if source.key in stamps}
+    results, notes, failures, after_report = [], [], [], {}
+    for source in progress([s for s in sources if stamps.get(s.key) != sources[s]], "transcripts"):
+        try:
+            result = write_copy(compressor, source, default_out(context.home, source), only_if_shorter=True)
+            results.append(result)
+            problems = result.problems
+        except NotATranscript as error:
+            problems = [str(error)]
+        except (Failure, OSError) as error:
+            failures.append(explain(error))
+            continue
+        notes += problems if source.key not in stamps else []  # A growing file would say it every night.
+        if problems and source.key not in stamps:
+            after_report[source.key] = sources[source]
+        elif not compressor.model_error and not context.dry_run:
+            stamps[source.key] = sources[source]
+            save_state(path, STATE_VERSION, {"stamps": stamps})  # A run that is killed pays for no summary twice.
+    failures += filter(None, [compressor.model_error])
+    written = [result for result in results if result.out]
+    if as_json:
+        print_json({"copies": [record(result) for result in written], "problems": notes + failures})
+    elif written and (context.dry_run or sys.stdout.isatty()):
+        print("\n".join([*(describe(result, context.dry_run) for result in written), *notes]))
+    elif notes or not failures:
+        report(context, "\n".join(["Some transcripts could not be read whole:", *notes[:10]]) if notes else "")
+    if after_report and not context.dry_run and not compressor.model_error:
+        save_state(path, STATE_VERSION, {"stamps": {**stamps, **after_report}})
+    if failures:
+        raise Failure(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
+    return 0
+
+
+def record(result: Result) -> dict[str, Any]:
+    return {**result._asdict(), "saved_percent": result.saved_percent}
+
+
+def describe(result: Result, dry_run: bool) -> str:
+    sizes = (
+        f"{result.bytes_before / 1000:,.0f} KB to {result.bytes_after / 1000:,.0f} KB ({result.saved_percent:g}% saved)"
+    )
+    what = f"{result.turns_summarised} of {count(result.turns, 'turn')} summarised, {sizes}"
+    if not result.turns_summarised:
+        what = f"{count(result.turns, 'turn')}, too few to shorten"
+    return f"{result.format}: {what}\n{'Would write' if dry_run else 'Wrote'} {result.out}"
+
+
+def print_briefs(compressor: Compressor, source: Source, out: Path | None) -> list[str]:
+    briefs, problems = [], []
+    for transcript in read_transcripts(source.path, source.session, trajectory=source.trajectory):
+        briefs.append(compressor.brief(transcript))
+        problems = transcript.problems
+    if out is None or compressor.context.dry_run:
+        print("\n".join(briefs), end="")
+        return problems
+    with tempfile.TemporaryFile() as nothing:
+        if is_original(out, nothing):
+            raise UsageError(f"{out} is itself a transcript, and is not replaced; name another file")
+    write_atomic(out, "\n".join(briefs))
+    return problems
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(
+        __doc__,
+        "trajectory_compress.py ~/.openclaw/agents/main/sessions/47ac4df0.trajectory.jsonl --out short.jsonl",
+        "trajectory_compress.py --session latest --markdown",
+    )
+    parser.add_argument("file", nargs="?", type=Path, help="a transcript, an export or a database")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: a file in nightshift/compressed/")
+    parser.add_argument(
+        "--session", metavar="ID", default="", help="an id, its start or `latest`; with no file, in state.db"
+    )
+    parser.add_argument("--trajectory", action="store_true", help="of an OpenClaw store, read the trajectory")
+    parser.add_argument("--no-model", action="store_true", help="use the built-in summary whatever the settings say")
+    shape = parser.add_mutually_exclusive_group()
+    shape.add_argument("--markdown", action="store_true", help="print a brief to start a fresh conversation with")
+    shape.add_argument("--json", action="store_true", help="print what was written, and the sizes")
+    args = parser.parse_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    options = read_options(context)
+    if args.no_model or args.dry_run:
+        options = options._replace(summariser=None)
+    if options.summariser and options.summariser.endpoint:
+        need(context.home, "requests")
+    compressor = Compressor(context, options)
+    if not args.file and not args.session:
+        if args.out or args.markdown or args.trajectory:
+            raise UsageError("name a file, or a Hermes conversation with --session ID or --session latest")
+        with one_at_a_time(context, "compress"):
+            return compress_changed(compressor, args.json)
+    source = Source(args.file or context.home / "state.db", args.session.strip(), args.trajectory)
+    if args.out:
+        check_out(context.home, source, args.out)
+    if args.markdown:
+        problems = print_briefs(compressor, source, args.out)
+    else:
+        result = write_copy(compressor, source, args.out or default_out(context.home, source))
+        problems = result.problems
+        print_json(record(result)) if args.json else print(describe(result, context.dry_run))
+    for problem in problems:
+        print(f"trajectory_compress: {problem}", file=sys.stderr)
+    if compressor.model_error:
+        raise Failure(compressor.model_error)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))
