@@ -1,0 +1,77 @@
+"""nightshift/usage.db: one record for each day, and the turns and spending that recent records are made from.
+
+It holds counts, times and the names of models and jobs, and no text of any conversation.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from nightshift.core.home import state_dir
+from nightshift.store.database import connect
+
+MIGRATIONS = (
+    """
+    CREATE TABLE days (date TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE turns (
+        key TEXT PRIMARY KEY, at REAL NOT NULL, ended_at REAL NOT NULL, agent TEXT NOT NULL, source TEXT NOT NULL,
+        job TEXT NOT NULL, model TEXT NOT NULL, started_by TEXT NOT NULL, outcome TEXT NOT NULL,
+        may_be_logged INTEGER NOT NULL);
+    CREATE INDEX turns_by_time ON turns (at);
+    CREATE TABLE logged (
+        at REAL NOT NULL, model TEXT NOT NULL, duration_ms INTEGER NOT NULL, raw_lines INTEGER,
+        failed INTEGER NOT NULL, started_by TEXT NOT NULL, PRIMARY KEY (at, model, duration_ms));
+    CREATE TABLE spending (
+        turn TEXT NOT NULL, at REAL NOT NULL, agent TEXT NOT NULL, source TEXT NOT NULL, job TEXT NOT NULL,
+        model TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, cache_read INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL, cost REAL, is_estimate INTEGER NOT NULL);
+    CREATE INDEX spending_by_time ON spending (at);
+    CREATE INDEX spending_by_turn ON spending (turn);
+    CREATE TABLE totals (session TEXT PRIMARY KEY, total TEXT NOT NULL);
+    CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);
+    """,
+)
+Record = dict[str, Any]
+
+
+@contextmanager
+def open_usage(home: Path, *, dry_run: bool = False) -> Iterator[sqlite3.Connection]:
+    """A dry run gets a copy in memory, which it may change."""
+    with connect(state_dir(home) / "usage.db", MIGRATIONS, read_only=dry_run) as db:
+        if not dry_run:
+            yield db
+            return
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            db.backup(copy)
+            yield copy
+
+
+def marks(db: sqlite3.Connection) -> dict[str, float]:
+    """When the sources were last read, and when each alert was last raised."""
+    return dict(db.execute("SELECT name, at FROM marks"))
+
+
+def set_mark(db: sqlite3.Connection, name: str, at: float) -> None:
+    db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, at))
+
+
+def save_day(db: sqlite3.Connection, record: Record) -> None:
+    db.execute("INSERT OR REPLACE INTO days VALUES (?, ?)", (record["date"], json.dumps(record)))
+
+
+def load_days(db: sqlite3.Connection, last: str, most: int) -> list[Record]:
+    """Up to and including the date `last`, oldest first."""
+    rows = db.execute("SELECT record FROM days WHERE date <= ? ORDER BY date DESC LIMIT ?", (last, most)).fetchall()
+    return [json.loads(record) for (record,) in reversed(rows)]
+
+
+def trim(db: sqlite3.Connection, before: float) -> None:
+    """The days' records stay for good."""
+    for table in ("turns", "logged", "spending"):
+        db.execute(f"DELETE FROM {table} WHERE at < ?", (before,))
+    db.execute("DELETE FROM marks WHERE at < ?", (before,))

@@ -1,0 +1,98 @@
+import random
+from collections import Counter
+
+import pytest
+
+from drift_check import Limits, Sample, chance, moved
+from openclaw_files import exchange, transcript_rows, write_rows
+from support.home import QUIET, snapshot
+from support.transcripts import epoch
+
+TOOL = "drift_check.py"
+NIGHT = "2026-02-08T23:00Z"
+LIMITS = Limits(0.3, 10, 0.005)
+POLL = "[OpenClaw heartbeat poll]"
+
+
+def week(home, usual, today, agent="main"):
+    """Each day is a list of (request, reply)."""
+    start = epoch("2026-02-01T01:00Z")
+    turns = [
+        exchange(start + 86400 * day + 600 * n, *turn)
+        for day in range(8)
+        for n, turn in enumerate(today if day == 7 else usual)
+    ]
+    write_rows(home.user / f".openclaw/agents/{agent}/sessions/a.jsonl", transcript_rows(turns))
+
+
+def test_a_rise_in_refusals_names_its_agent_once(home):
+    week(home, [("Hi", "Hello")] * 20, [("Hi", "Hello")] * 15 + [("Hi", "I can't help with that.")] * 5)
+    week(home, [("Hi", "Hello")] * 20, [("Hi", "Hello")] * 20, "steady")
+    before = snapshot(home.user)
+    assert [sample["drifted"] for sample in home.json(TOOL, at=NIGHT)["samples"]] == [["refusal"], []]
+    assert "DRIFT" in home.run(TOOL, "--table").stdout
+    said = home.run(TOOL, "--dry-run").stdout
+    assert snapshot(home.user) == before
+    assert (
+        said == "Drift check:\nopenclaw:main, conversations:"
+        " refusals rose to 25% (5 of 20 turns) from 0% in the 7 days before.\n"
+    )
+    assert [home.run(TOOL).stdout for _ in range(2)] == [said, QUIET]
+
+
+def test_more_heartbeats_and_a_new_word_for_them_are_no_drift(home):
+    chat = [("Hi", "Hello")] * 12
+    week(home, chat + [(POLL, "HEARTBEAT_OK")] * 12, chat + [(POLL, "NO_REPLY")] * 96)
+    assert home.run(TOOL, at=NIGHT).stdout == QUIET
+    assert [(s["group"], s["recent"]["no_reply"]) for s in home.json(TOOL)["samples"]] == [
+        ("conversations", 0),
+        ("heartbeats", 1),
+    ]
+
+
+def test_heartbeats_that_start_to_talk_are_drift_of_their_own(home):
+    week(home, [(POLL, "HEARTBEAT_OK")] * 24, [(POLL, "HEARTBEAT_OK"), (POLL, "Just checking in!")] * 12)
+    assert "openclaw:main, heartbeats: no reply fell to 50%" in home.run(TOOL, at=NIGHT).stdout
+
+
+def test_hermes_turns_that_get_no_answer_are_errors(home):
+    home.chat("old", "2026-02-05T09:00Z", *["Hi", "Hello"] * 40)
+    home.chat("new", "2026-02-08T09:00Z", *[{"role": "user", "content": "Hello?"}] * 10)
+    assert "hermes:default, conversations: errors rose to 100% (10 of 10 turns)" in home.run(TOOL, at=NIGHT).stdout
+
+
+def test_a_profile_does_not_judge_the_machines_openclaw_agents(home):
+    week(home, [("Hi", "Hello")] * 20, [("Hi", "NO_REPLY")] * 20)
+    (home / "profiles/work").mkdir(parents=True)
+    assert home.run(TOOL, "--hermes-home", home / "profiles/work", at=NIGHT).stdout == QUIET
+    assert "no reply rose" in home.run(TOOL).stdout
+
+
+@pytest.mark.parametrize(
+    ("recent", "baseline", "expected"),
+    [
+        ({"error": 9}, {"reply": 100}, []),  # Too few.
+        ({"error": 20}, {"reply": 9}, []),
+        ({"reply": 350, "no_reply": 650}, {"reply": 3500, "no_reply": 3500}, ["reply", "no_reply"]),  # Exactly 30%.
+        ({"reply": 360, "no_reply": 640}, {"reply": 3500, "no_reply": 3500}, []),
+        ({"reply": 18, "error": 2}, {"reply": 133, "error": 7}, []),  # Doubled, by luck.
+        ({"reply": 9800, "error": 200}, {"reply": 69300, "error": 700}, []),  # Doubled, by one point.
+        ({"reply": 100}, {"reply": 350, "error": 350}, []),  # A recovery.
+    ],
+)
+def test_what_counts_as_drift(recent, baseline, expected):
+    assert [outcome for outcome, _ in moved(Sample("a", "g", Counter(recent), Counter(baseline)), LIMITS)] == expected
+
+
+def test_chance_is_fishers_exact_test():
+    assert chance(4, 4, 0, 4) == pytest.approx(1 / 70)
+    assert chance(1, 4, 3, 4) == pytest.approx(17 / 70)
+
+
+def test_an_agent_that_does_not_change_is_seldom_accused():
+    dice = random.Random(1)
+
+    def draw(turns):
+        return Counter(dice.choices(["reply", "no_reply", "refusal", "error"], [80, 14, 3, 3], k=turns))
+
+    assert sum(any(moved(Sample("a", "g", draw(30), draw(210)), LIMITS)) for _ in range(1000)) <= 15
