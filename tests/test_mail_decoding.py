@@ -231,7 +231,7 @@ def test_other_parsers_test_mail(name):
         bool(words),
     )
     assert "\ufffd" not in mail.subject + mail.name + text
-    assert looks_like_newsletter(mail) == (name in ("php_m0015", "php_issue230"))
+    assert looks_like_newsletter(mail) == (name == "php_m0015")
 
 
 @pytest.mark.parametrize(
