@@ -8,10 +8,12 @@ from pathlib import Path
 
 from nightshift.core import clock
 from nightshift.core.context import Context
-from nightshift.core.errors import Failure, explain
+from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import read_json
 from nightshift.core.secrets import masker
 from nightshift.core.settings import Settings, parse_settings, settings_path
+from nightshift.core.text import count
+from nightshift.delivery import telegram
 from nightshift.delivery.post import flush
 from nightshift.store import alerts, outbox
 from nightshift.store.ledger import open_ledger
@@ -25,6 +27,8 @@ def all_clear(context: Context, db: sqlite3.Connection) -> None:
     route["timezone"] = getattr(context.zone, "key", None) or route["timezone"]
     # A sender's arguments may hold a token, which must not be copied. Such a route is not kept.
     outbox.remember(db, "route", route if masker(context.home)(str(route)) == str(route) else None)
+    with suppress(Failure):
+        telegram.base_url(context.home)  # Cached now, it outlives a config.yaml that breaks.
     alerts.record(db, alerts.RUNNER, "", context.epoch)
 
 
@@ -45,8 +49,24 @@ def sound_alarm(home: Path, error: Exception) -> bool:
             with suppress(Failure):
                 zone = clock.find_zone(settings.timezone, "timezone") if settings.timezone else zone
             context = Context(home, settings, zone, clock.now(zone))
-            said = alerts.record(db, alerts.RUNNER, masker(home)(explain(error)), context.epoch)
+            # Whoever has just broken the settings is awake, and nothing runs until they mend them.
+            said = alerts.record(
+                db, alerts.RUNNER, masker(home)(explain(error)), context.epoch, urgent=isinstance(error, UsageError)
+            )
             flush(context, db, at_once=bool(said))
+            return not said and not outbox.backoff(db).error
     except (Failure, OSError):
         return False
-    return not said
+
+
+def undelivered_notice(context: Context, db: sqlite3.Connection) -> str:
+    """A line for stderr while the channel fails. Cron's mail may be the one way left, so it gets one a day."""
+    waiting, error = outbox.pending(db), outbox.backoff(db).error
+    if not waiting or not error:
+        return ""
+    if context.trigger != "manual":
+        today = context.now.date().isoformat()
+        if context.epoch - waiting[0].raised_at < clock.HOUR or outbox.recall(db, "complained on") == today:
+            return ""
+        outbox.remember(db, "complained on", today)
+    return f"{count(len(waiting), 'message')} undelivered: {error}"
