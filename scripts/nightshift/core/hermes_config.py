@@ -24,7 +24,7 @@ def parse_yaml(text: str, path: Path) -> Any:
     fast = hasattr(yaml, "CSafeLoader") and text.count("[") + text.count("{") + text.count("- ") < 5000
     try:
         return yaml.load(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise Failure(f"{path}{line}: not valid YAML; correct it") from None
