@@ -1,0 +1,253 @@
+#!/usr/bin/env python3
+"""Propose the memory changes that people have confirmed, and report what they now deny.
+
+Reads the fact store, state.db, MEMORY.md and USER.md, and changes none of them. Calls no model: with work to
+do it prints a brief, and the agent makes the changes with its memory tool. Writes cache/dream*.json,
+memories/DREAMS.md, copies of the memory files in nightshift/dream/, and dropped entries to memory.db.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from nightshift.core import gate
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.clock import iso_time
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.errors import Failure, UsageError
+from nightshift.core.files import write_json
+from nightshift.dream import guard, report
+from nightshift.dream.cooldowns import Cooldowns
+from nightshift.dream.facts import find_origin, load_facts
+from nightshift.dream.hearing import count_days, hear, memory_files
+from nightshift.dream.night import Night, plan_night
+from nightshift.dream.settings import STATE_FILES, DreamSettings, load_dream_settings
+from nightshift.dream.speech import SECRET, Screen
+from nightshift.sources.answers import find_answer, runs_without_agent
+from nightshift.sources.history import open_history
+from nightshift.store import diary, dream_state
+from nightshift.store.dream_state import fingerprint
+
+MAX_CHANGES = 6  # What the prompt and the skill allow the agent in one night.
+MAX_REASON_CHARS = 200
+# hermes-dreaming's flags, and the setting that each overrides.
+NUMBER_FLAGS = {
+    "--window": "windows.themes_days",
+    "--corr-window": "windows.corroboration_days",
+    "--md-decay-days": "windows.md_decay_days",
+}
+PATH_FLAGS = {
+    "--memory-md": "memory_md",
+    "--diary": "diary.path",
+    **{f"--{name}-state": f"state.{name}" for name in STATE_FILES},
+}
+
+
+def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns, screen: Screen, reply: str) -> str:
+    """Start the cooldowns of the night that `reply` answers, and apply its rejections. Returns its words."""
+    from nightshift.delivery.wake import split_reply
+
+    words, closing = split_reply(reply)
+    shown = {key for marks in cooldowns.pending.get("marks", {}).values() for key in marks}
+    cooldowns.settle(answered=True)
+    asked = (closing or {}).get("reject")
+    items = [
+        item if isinstance(item, dict) else {"fact_id": item} for item in (asked if isinstance(asked, list) else ())
+    ]
+    reasons = {str(item.get("fact_id")): str(item.get("reason") or "rejected by the agent") for item in items}
+    for fact in load_facts(context, settings, find_origin(context, settings)) if reasons else ():
+        if str(fact.id) in reasons and fingerprint(fact.content) in shown:  # It may reject only what it was shown.
+            reason, now = screen.shown(reasons[str(fact.id)])[:MAX_REASON_CHARS], iso_time(context.epoch, context.zone)
+            is_secret = screen.danger(fact.content) == SECRET
+            record = dream_state.rejection(fact.id, fact.content, reason, now, is_secret=is_secret)
+            cooldowns.rejected[record["fingerprint"]] = record
+    return words
+
+
+def decide(
+    context: Context, settings: DreamSettings, cooldowns: Cooldowns, screen: Screen
+) -> tuple[Night, guard.Reckoning]:
+    """The whole pass. It writes nothing."""
+    if cooldowns.pending:  # Run as Hermes' own gate, we learn of the answer only now.
+        reply = find_answer(context.home, str(cooldowns.pending["generated_at"]))
+        if reply is None:
+            cooldowns.settle(answered=False)
+        else:
+            take_answer(context, settings, cooldowns, screen, reply)
+    before = guard.load_snapshot(settings.state["snapshot"], read_only=context.dry_run)
+    before = before._replace(alerts=[alert for alert in before.alerts if not cooldowns.record("alerts", alert["key"])])
+    with open_history(context) as history:
+        hearing = hear(context, settings, history)
+        reckoning = guard.reckon(context, settings, before, hearing.files, screen)
+        night = plan_night(context, settings, hearing, cooldowns, reckoning.snapshot, screen)
+    questioned = sorted({*reckoning.snapshot.questioned, *night.questioned})
+    night.payload["diary"] = str(settings.diary) if settings.diary else None
+    return night, reckoning._replace(snapshot=reckoning.snapshot._replace(questioned=questioned))
+
+
+def dream(context: Context, settings: DreamSettings, out: Path | None, started: float) -> int:
+    """The real night."""
+    screen, cooldowns = Screen(context.home), Cooldowns(context, settings)
+    handed_over = cooldowns.pending.get("written")
+    if not context.spool and isinstance(handed_over, float) and started < handed_over <= time.time():
+        return gate.report(context)  # Another gate, started together with this one, has just woken the agent.
+    night, reckoning = decide(context, settings, cooldowns, screen)
+    payload = night.payload
+    guard.keep(context, settings, reckoning)
+    if out or payload["stats"]["facts"] or any(reckoning.snapshot.files.values()):
+        write_json(out or dream_state.payload_path(context.home), payload)
+        if settings.diary:
+            lines = report.for_diary(payload)
+            diary.add_section(settings.diary, settings.diary_heading, context.now.date(), lines, settings.diary_keep)
+    if not night.has_work:
+        cooldowns.save()
+        return gate.report(context)
+    text, brief = report.for_person(payload), report.for_agent(payload, settings.max_content)
+    if context.will_wake if context.spool else not runs_without_agent(context.home, "dream.py"):
+        cooldowns.pending = {"generated_at": payload["generated_at"], "marks": night.marks, "written": time.time()}
+        cooldowns.save()
+        return gate.report(context, gate.Note(text, brief))
+    gate.report(context, text)  # No agent will answer: a person has it now, and that is its outcome.
+    cooldowns.commit({name: marks for name, marks in night.marks.items() if name not in report.FEEDBACK})
+    cooldowns.save()
+    return 0
+
+
+def answer(context: Context, settings: DreamSettings, reply: str) -> int:
+    """The runner's second call, after the agent's turn."""
+    if not reply.strip():
+        raise UsageError("--reply takes the agent's answer on stdin, and got none")
+    screen, cooldowns = Screen(context.home), Cooldowns(context, settings)
+    shown = dream_state.read_object(dream_state.payload_path(context.home), dict, read_only=context.dry_run)
+    shown = shown if cooldowns.pending and shown.get("generated_at") == cooldowns.pending["generated_at"] else {}
+    words = take_answer(context, settings, cooldowns, screen, reply)
+    before = guard.load_snapshot(settings.state["snapshot"], read_only=context.dry_run)
+    files = memory_files(context, settings)
+    reckoning = guard.reckon(context, settings, before, files, screen)
+    words = "" if gate.is_silence(words) else words
+    still_full = [file.name for file in files if file.percent >= settings.full_percent]
+    must_be_told = {  # These reach the user even if the agent passes over them.
+        "alerts": [each for each in shown.get("alerts", ()) if "lost" not in each] + reckoning.snapshot.alerts,
+        "quarantined": shown.get("quarantined"),
+        "memory_pressure": [each for each in shown.get("memory_pressure", ()) if each["file"] in still_full],
+        "contradicted": None if words else shown.get("contradicted"),
+    }
+    lines = [words, *report.lines(must_be_told)]
+    changes = guard.count_changes(before, reckoning.snapshot)
+    if changes > MAX_CHANGES:
+        lines.append(
+            f"The agent changed {changes} entries, and {MAX_CHANGES} are allowed. See dream.py --nightly-status."
+        )
+    text = "\n".join(filter(None, lines))
+    gate.report(context, f"{report.title(context.now.isoformat())}\n{text}" if text else "")
+    if not context.dry_run:
+        guard.keep(context, settings, reckoning._replace(snapshot=reckoning.snapshot._replace(alerts=[])))
+        cooldowns.save()
+    return 0
+
+
+def preview(context: Context, settings: DreamSettings, as_json: bool) -> int:
+    night, _ = decide(context, settings, Cooldowns(context, settings), Screen(context.home))
+    if as_json:
+        print_json(night.payload)
+        return 0
+    print(report.for_person(night.payload))
+    if night.payload["ignored_settings"]:
+        print(f"No effect in {settings.table.file.name}: {', '.join(night.payload['ignored_settings'])}")
+    if not night.has_work:
+        print(f"A quiet night. A real run prints:\n{gate.QUIET}")
+    return 0
+
+
+def print_mentions(context: Context, settings: DreamSettings) -> int:
+    with open_history(context) as history:
+        for fact, _, heard in hear(context, settings, history).candidates:
+            confirms, contradicts = ([mention.id for mention in mentions] for mentions in heard)
+            line = {"fact_id": fact.id, "confirms": confirms, "contradicts": contradicts}
+            print(json.dumps({**line, "ref_days": count_days(heard.confirms, context.zone)}, ensure_ascii=False))
+    return 0
+
+
+def set_time_limit(settings: DreamSettings, deadline: float | None) -> None:
+    seconds = settings.timeout_seconds if deadline is None else deadline - (time.time() if deadline > 1e9 else 0)
+
+    def give_up(*_: object) -> None:
+        raise Failure(f"the pass took over {max(1, seconds):.0f} s; raise precheck.timeout_sec in dreaming.json")
+
+    if seconds or deadline is not None:
+        signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(int(min(max(1, seconds), 86400)))
+
+
+def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
+    parser = new_parser(__doc__, "dream.py --dry-run", "dream.py --explain 42", "dream.py --mentions")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--explain", metavar="ID", help="show a fact's score, its evidence and its fate tonight")
+    mode.add_argument(
+        "--nightly-status", action="store_true", help="say whether a night is coming, and how the last went"
+    )
+    mode.add_argument(
+        "--mentions", action="store_true", help="print the messages that bear on each fact, as JSON lines"
+    )
+    mode.add_argument("--reply", action="store_true", help="take the agent's answer from stdin (the runner does this)")
+    parser.add_argument(
+        "--json", action="store_true", help="print data; by itself, it is --dry-run with the whole payload"
+    )
+    parser.add_argument("--config", metavar="FILE", help="default: $DREAM_CONFIG, else dreaming.json in the home")
+    parser.add_argument("--out", metavar="FILE", type=Path, help="write the payload here instead of cache/dream.json")
+    parser.add_argument(
+        "--deadline", metavar="SECONDS", type=float, help="give up after this long, or at this epoch time"
+    )
+    for flag, key in NUMBER_FLAGS.items():
+        parser.add_argument(flag, dest=key, metavar="DAYS", help=f"overrides {key}")
+    for flag, key in PATH_FLAGS.items():
+        parser.add_argument(flag, dest=key, metavar="FILE", type=absolute, help=f"overrides {key}")
+    return parser.parse_args(argv)
+
+
+def absolute(typed: str) -> str:
+    """An empty path switches a file off."""
+    return typed and os.path.abspath(os.path.expanduser(typed))
+
+
+def main(argv: list[str] | None = None) -> int:
+    started = time.time() - time.process_time()
+    args = parse_arguments(argv)
+    only_reads = args.dry_run or args.json or args.mentions or args.nightly_status or args.explain is not None
+    given: dict[str, Any] = vars(args)
+    flags = {key: (flag, given[key]) for flag, key in {**NUMBER_FLAGS, **PATH_FLAGS}.items() if given[key] is not None}
+    context, settings = load_dream_settings(
+        load_context(args.hermes_home, only_reads), absolute(args.config or ""), flags
+    )
+    set_time_limit(settings, args.deadline)
+    if args.mentions:
+        return print_mentions(context, settings)
+    if args.nightly_status or args.explain is not None:
+        from nightshift.dream import inquiry
+
+        fields = (
+            inquiry.nightly_status(context, settings)
+            if args.nightly_status
+            else inquiry.explain(context, settings, args.explain)
+        )
+        print_json(fields.data) if args.json else print(fields.text)
+        return 0
+    with one_at_a_time(context, dream_state.LOCK):
+        if args.reply:
+            find_origin(context, settings)  # May start the tool again for PyYAML, which must come before stdin is read.
+            memory_files(context, settings)
+            return answer(context, settings, sys.stdin.read())
+        if only_reads:
+            return preview(context, settings, args.json)
+        return dream(context, settings, args.out, started)
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))

@@ -1,0 +1,1 @@
+"""The nightly consolidation: what people confirmed, compared with what memory holds."""

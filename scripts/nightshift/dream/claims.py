@@ -1,0 +1,162 @@
+"""What a fact or a memory entry claims, and how it differs from other words on the same matter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from nightshift.dream.clauses import CONTENT, ME, USER, Clause, read_clauses
+from nightshift.dream.language import NAME, WORD, Language, plain
+
+MAX_CLAIM_CHARS = 2000
+
+
+class Claim(NamedTuple):
+    text: str
+    language: Language
+    clauses: list[Clause]
+    terms: list[str]  # In order, once each, without the subject.
+    subject: str  # USER, the term of a name or of a thing that the claim opens with, or "".
+    is_speaker: bool  # The subject is known to take part in the chats.
+    kin: str  # The "boss" of "Alice's boss".
+    denied: frozenset[str]  # Terms that occur only in a denial.
+    names: frozenset[str]
+    is_wish: bool
+
+    @property
+    def values(self) -> list[str]:
+        return [term for term in self.terms if ":" in term]
+
+
+class Swap(NamedTuple):
+    """Another word where the claim has one."""
+
+    old: list[str]
+    new: list[str]
+    is_key: bool  # A name or a value, which no paraphrase would change.
+    excludes: bool  # Both cannot be true: people have one employer, but many allergies.
+
+
+class Reader:
+    """Reads texts with one home's names and noise words."""
+
+    def __init__(self, names: Iterable[str] = (), noise: Iterable[str] = ()) -> None:
+        self.names, self._noise = {first_name(name) for name in names} - {""}, list(noise)
+        self._languages: dict[str, Language] = {}
+
+    def language(self, code: str) -> Language:
+        if code not in self._languages:
+            self._languages[code] = Language(code, self.names, self._noise)
+        return self._languages[code]
+
+    def claim(self, text: str, code: str) -> Claim:
+        language = self.language(code)
+        clauses = read_clauses(text[:MAX_CLAIM_CHARS], language)
+        subject, is_speaker, written = _subject(clauses)
+        terms = list(dict.fromkeys(term for clause in clauses for term in clause.terms if term not in written))
+        affirmed = {term for clause in clauses if not clause.denied for term in clause.terms}
+        return Claim(
+            text,
+            language,
+            clauses,
+            terms,
+            subject,
+            is_speaker,
+            clauses[0].kin if clauses else "",
+            frozenset(terms) - affirmed,
+            frozenset(name for clause in clauses for name in clause.names) - written,
+            any(clause.wished for clause in clauses) or not language.aims.isdisjoint(terms),
+        )
+
+
+def first_name(name: str) -> str:
+    """What a chat's "Alice Smith 🌷" is called in a fact."""
+    words = "".join(letter if letter.isalnum() or "\u0e01" <= letter <= "\u0e4e" else " " for letter in name).split()
+    return plain(words[0]) if words and not words[0][0].isdecimal() else ""
+
+
+def _subject(clauses: Sequence[Clause]) -> tuple[str, bool, set[str]]:
+    """Return the subject, whether it is a speaker, and the terms that spell it."""
+    if not clauses:
+        return "", False, set()
+    first = clauses[0]
+    if first.who in (ME, USER):
+        return USER, False, set()
+    content = [token for token in first.tokens if token.role in CONTENT]
+    speaker = next((token.term for clause in clauses for token in clause.tokens if token.role == NAME), "")
+    opener = first.tokens[0]
+    spelling = [token for token in content[:3] if token.word == opener.word]  # A run gives several pairs.
+    is_name = opener.word[:1].isupper() or (opener.word[:1] > "\u0dff" and len(opener.word) <= 4)
+    if opener.role == WORD and is_name and len(content) > len(spelling) and not (speaker and not first.lead):
+        is_followed_by_verb = len(first.tokens) > 1 and first.tokens[1].role != "ask"
+        if not speaker or (is_followed_by_verb and content[1].word.endswith("s")):
+            return opener.term, False, {token.term for token in spelling}
+    if not speaker:
+        return "", False, set()
+    surname = content[1:2] if opener.role == NAME and "'" not in opener.word and len(content) > 2 else []
+    is_surname = surname and surname[0] is first.tokens[1] and surname[0].term in first.names
+    return speaker, True, {speaker, surname[0].term} if is_surname else {speaker}
+
+
+class _Gap(NamedTuple):
+    """A run of terms that the other text lacks, and what stands around it."""
+
+    terms: list[str]
+    left: str
+    right: str
+    link: str
+    is_name: bool
+
+
+def _gaps(clauses: Iterable[Clause], other: set[str], skip: set[str]) -> Iterator[_Gap]:
+    for clause in clauses:
+        placed = [pair for pair in zip(clause.terms, clause.links) if pair[0] not in skip and ":" not in pair[0]]
+        left, start = "", 0
+        for at, (term, link) in enumerate([*placed, ("", "")]):
+            is_shared = not term or term in other
+            if (is_shared or link) and start < at:
+                run = [each for each, _ in placed[start:at]]
+                yield _Gap(run, left, term if is_shared else "", placed[start][1], not clause.names.isdisjoint(run))
+                start = at
+            if is_shared:
+                left, start = term, at + 1
+
+
+def _same_place(old: _Gap, new: _Gap) -> bool:
+    if old.link and new.link and old.link != new.link:
+        return False
+    if old.left or new.left:
+        return old.left == new.left or (old.is_name and new.is_name and bool(old.link) and old.link == new.link)
+    return bool(old.right) and old.right == new.right
+
+
+def _excludes(claim: Claim, old: _Gap, new: _Gap, clauses: Sequence[Clause]) -> bool:
+    is_news = any("now" in clause.roles for clause in clauses)
+    is_single = not claim.language.single.isdisjoint(claim.terms[:2]) and claim.language.single.isdisjoint(old.terms)
+    if old.is_name and new.is_name:
+        return is_news or (is_single and old.link not in ("on", "with"))
+    if not is_single or len(claim.terms) - len(old.terms) > 2 or old.link in ("on", "with") or len(new.terms) > 3:
+        return False
+    if old.is_name:  # "I work at night" names no employer, unless its writer does without capitals.
+        return is_news or all(token.word == token.word.lower() for clause in clauses for token in clause.tokens)
+    is_caseless = old.terms[0] > "\u0dff"
+    return not new.is_name and (is_caseless or old.link == new.link) and any(clause.has_subject for clause in clauses)
+
+
+def find_swaps(claim: Claim, clauses: Sequence[Clause], skip: Iterable[str] = ()) -> list[Swap]:
+    """Return where `clauses` put another value or word in the place of one of the claim's."""
+    said = {term for clause in clauses for term in clause.terms}
+    own = {term for clause in claim.clauses for term in clause.terms}
+    swaps = []
+    for kind in dict.fromkeys(term.partition(":")[0] + ":" for term in claim.values):
+        old = [term for term in claim.terms if term.startswith(kind) and term not in said]
+        new = sorted(term for term in said - own if term.startswith(kind))
+        if old and new:
+            swaps.append(Swap(old, new, True, True))
+    ignored = own.difference(claim.terms).union(skip)
+    extras = list(_gaps(clauses, own, ignored))
+    for gap in _gaps(claim.clauses, said, ignored) if extras else ():
+        if extra := next((extra for extra in extras if _same_place(gap, extra)), None):
+            excludes = _excludes(claim, gap, extra, clauses)
+            swaps.append(Swap(gap.terms, extra.terms, (gap.is_name and extra.is_name) or excludes, excludes))
+    return swaps

@@ -1,0 +1,175 @@
+"""Read a text as clauses: who each is about, and whether it asserts, denies, asks or wishes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nightshift.dream.language import END, KIN, LINK, NAME, PAUSE, QUERY, VALUE, VERB, WORD, Language, Token
+
+ME, YOU, THEY, USER = "<me>", "<you>", "<they>", "<user>"
+PRONOUNS = {"me": ME, "mine": ME, "you": YOU, "they": THEY, "user": USER}
+CONTENT = frozenset((WORD, VERB, NAME, KIN, VALUE))
+BOUNDARIES = frozenset((PAUSE, "but", "breaks", "hearsay", "without"))
+AFTER_AUXILIARY = frozenset(("me", "mine", "you", "they", "things", "user", NAME))  # "Does she", "is the".
+
+
+class Clause:
+    """A term is a content word's stem. Each has a link: the preposition before it, if any."""
+
+    def __init__(self, opener: str, sentence: int) -> None:
+        self.opener, self.sentence = opener, sentence
+        self.tokens: list[Token] = []
+        self.terms: list[str] = []
+        self.links: list[str] = []
+        self.names: set[str] = set()  # Terms written as proper names.
+        self.roles: set[str] = set()
+        self.who = ""  # A pronoun's constant or a known person's term. Empty where nobody is named.
+        self.kin = ""  # The "boss" of "my boss".
+        self.lead = ""  # A word that stands where a subject would, and may be the name of someone unknown.
+        self.lead_is_name = False  # It has a capital.
+        self.has_subject = False  # Of its own, and not taken over from the clause before.
+        self.denied = self.asked = self.wished = False
+
+    @property
+    def first_person(self) -> bool:
+        return not self.roles.isdisjoint(("me", "mine"))
+
+
+def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], bool]]:
+    start = 0
+    for at, token in enumerate(tokens):
+        if token.role in (END, QUERY):
+            yield tokens[start:at], token.role == QUERY
+            start = at + 1
+    yield tokens[start:], False
+
+
+def _starts_anew(clause: Clause, token: Token, language: Language) -> bool:
+    """People leave commas out: "no I play tennis", "I play tennis not golf"."""
+    before = [each.role for each in clause.tokens]
+    if token.role == "me":
+        return before in (["not"], [NAME], ["stop", NAME]) and clause.tokens[0].word.isascii()
+    if token.role in ("not", "wish", "future") and "markers-first" in language.options:
+        return "me" in before and sum(role in CONTENT for role in before) > 1 and "wish" not in before
+    return False
+
+
+def _split(tokens: list[Token], sentence: int, language: Language) -> list[Clause]:
+    clauses = [Clause("", sentence)]
+    for at, token in enumerate(tokens):
+        joins_subjects = token.role == "breaks" and _is_joint_subject(clauses[-1].tokens, tokens[at + 1 : at + 3])
+        if token.role in BOUNDARIES and not joins_subjects:
+            clauses.append(Clause(token.role, sentence))
+        elif token.role not in CONTENT and _starts_anew(clauses[-1], token, language):
+            clauses.append(Clause(PAUSE, sentence))
+            clauses[-1].tokens.append(token)
+        else:
+            clauses[-1].tokens.append(token)
+    return [clause for clause in clauses if clause.tokens]
+
+
+def _is_joint_subject(before: list[Token], after: list[Token]) -> bool:
+    """As in "my wife and I", "Alice and Bruno" or "John and his family"."""
+    people = ("me", "mine", "they", "user", NAME, KIN)
+    return bool(before and after) and all(token.role in people for token in (*before, after[0]))
+
+
+def _read_terms(clause: Clause, language: Language, opens_sentence: bool) -> None:
+    link, has_case = "", "capital-nouns" not in language.options
+    for at, (role, term, word) in enumerate(clause.tokens):
+        clause.roles.add(role)
+        if role == LINK:
+            link = term
+        elif role in CONTENT:
+            clause.terms.append(term)
+            clause.links.append(link)
+            is_capital = word[0].isupper() and (at or not opens_sentence) and (has_case or link)
+            if role == NAME or (role == WORD and is_capital):
+                clause.names.add(term)
+            link = ""
+    # "Ne ... pas" is one denial, but "I have not quit" is none.
+    clause.denied = ("not" in clause.roles or clause.opener == "without") != ("ends" in clause.roles)
+
+
+def _read_subject(clause: Clause) -> None:
+    """The subject is whoever stands before the first word of content."""
+    for at, (role, term, word) in enumerate(clause.tokens):
+        if role in PRONOUNS or role == NAME:
+            if role == "me" and any(token.role == "breaks" for token in clause.tokens[:at]):
+                clause.who, clause.kin = ME, ""
+            elif clause.kin and role == NAME:
+                clause.lead = term  # "My sister Anna".
+            clause.who = clause.who or PRONOUNS.get(role, term)
+            clause.has_subject = True
+        elif role == KIN and not any(token.role in ("ask", "breaks", LINK) for token in clause.tokens[:at]):
+            is_object = at and clause.tokens[at - 1].role in ("stop", "things", VALUE) and clause.who
+            clause.kin = clause.kin if is_object or _follows_subject(clause.tokens[:at]) else term
+            clause.has_subject = True
+        elif role in CONTENT:
+            could_be_name = role == WORD and not word.endswith(("ed", "ing", "ly"))
+            if could_be_name and (not clause.who or (clause.kin and word[0].isupper())):
+                clause.lead, clause.lead_is_name = term, word[0].isupper() and len(clause.terms) > 1
+            break
+        elif role == "things":
+            clause.has_subject = True
+    if not clause.who and not clause.kin and "me" in clause.roles:
+        clause.who, clause.has_subject = ME, True
+
+
+def _follows_subject(before: list[Token]) -> bool:
+    """In "I have my kids" the children are not the subject. In 我朋友, with nothing between, the friend is."""
+    return len(before) > 1 and before[0].role == "me"
+
+
+def _opens_question(clause: Clause) -> bool:
+    first, second = (*clause.tokens, Token(""))[:2]
+    if first.role == "wh":
+        return second.role in ("ask", "wish", "future") or first.word.endswith("'s")
+    is_auxiliary = first.role == "ask" or first.word.lower() in ("will", "would", "should", "could")
+    is_name = second.role == WORD and second.word[0].isupper()
+    is_bare_verb = first.word.lower() in ("have", "did", "was", "am") and second.role in ("things", "mine")
+    return is_auxiliary and not is_bare_verb and (second.role in AFTER_AUXILIARY or is_name)
+
+
+def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Language) -> None:
+    """A question mark covers the sentence, except what is told before a question of its own begins."""
+    starts = [at for at, clause in enumerate(clauses) if _opens_question(clause) and (not at or has_question_mark)]
+    if has_question_mark and not starts:  # "I passed, want to celebrate?"
+        is_told = [at + 1 for at, clause in enumerate(clauses[:-1]) if "me" in clause.roles and clauses[-1].terms[1:]]
+        starts = is_told[-1:] or [0]
+    asked_from = starts[0] if starts else len(clauses)
+    wished = False
+    for at, clause in enumerate(clauses):
+        clause.asked = at >= asked_from or "questions" in clause.roles
+        carried = wished and clause.opener != "but" and not clause.has_subject
+        wished = clause.wished = carried or not clause.roles.isdisjoint(("wish", "future"))
+        takes_back = "false" in clause.roles or (clause.denied and clause.roles >= {"now"})
+        if takes_back and not clause.terms:
+            other = clauses[at - 1] if at else clauses[min(1, len(clauses) - 1)]
+            other.denied = True
+    if "verb-last" in language.options and clauses and clauses[-1].asked:
+        for clause in clauses:
+            clause.asked = True
+
+
+def read_clauses(text: str, language: Language) -> list[Clause]:
+    found: list[Clause] = []
+    other: Clause | None = None  # The last one about somebody else: whom "she" would mean.
+    for number, (tokens, has_question_mark) in enumerate(_sentences(language.tokens(text))):
+        clauses = _split(tokens, number, language)
+        before: Clause | None = None
+        for clause in clauses:
+            _read_terms(clause, language, clause.tokens[0] is tokens[0])
+            _read_subject(clause)
+            source = other if clause.who == THEY and not clause.kin else None if clause.has_subject else before
+            if source and (source.who or source.kin or not clause.lead or clause.opener == "breaks"):
+                clause.who, clause.kin = source.who or clause.who, source.kin
+                clause.lead = source.lead if source.lead_is_name else "" if source.who else clause.lead
+                clause.lead_is_name = source.lead_is_name
+            is_address = len(clause.terms) == 1 and clause.who == clause.terms[0]  # "Thanks, Mel!"
+            before = before if is_address else clause
+            if not is_address and (clause.kin or clause.who not in ("", ME, YOU, THEY) or clause.lead_is_name):
+                other = clause
+        _mark_mood(clauses, has_question_mark, language)
+        found += clauses
+    return found

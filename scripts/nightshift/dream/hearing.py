@@ -1,0 +1,122 @@
+"""Read the facts, the memory files and the conversations, and learn what people said about each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
+from typing import NamedTuple
+
+from nightshift.core.clock import DAY
+from nightshift.core.context import Context
+from nightshift.dream.claims import Claim, Reader
+from nightshift.dream.facts import Origin, find_origin, load_facts
+from nightshift.dream.language import detect_all
+from nightshift.dream.mentions import Heard, Index, Mention, listen
+from nightshift.dream.settings import DreamSettings
+from nightshift.dream.speech import human_speech
+from nightshift.dream.voices import Voices, find_voices
+from nightshift.sources.facts import Fact
+from nightshift.sources.history import History, Message
+from nightshift.sources.memory_files import MemoryFile, read_entries, read_memory_files
+
+FETCH_AT_ONCE = 5000
+_SENTENCE_END = r"(?<=[a-z0-9а-я)]{2}[.;!])\s+(?=[^a-z])|(?<=[。；])|\n+"
+
+
+class Candidate(NamedTuple):
+    fact: Fact
+    claim: Claim
+    heard: Heard
+
+
+class Entry(NamedTuple):
+    """An entry of a memory file, read a sentence at a time."""
+
+    text: str
+    target: str  # "memory" or "user"; empty for a file that the agent's tool cannot edit.
+    position: int
+    claims: list[Claim]
+    heard: list[Heard]
+
+
+class Speech(NamedTuple):
+    """What people said in trusted chats."""
+
+    history: History | None
+    settings: DreamSettings
+    now: float
+
+    def since(self, days: float) -> Iterator[Message]:
+        messages = self.history.messages(since=self.now - days * DAY) if self.history else ()
+        return human_speech(messages, self.settings.trust, self.now)
+
+    def fetch(self, ids: Sequence[int]) -> Iterator[Message]:
+        for start in range(0, len(ids), FETCH_AT_ONCE):
+            messages = self.history.messages(ids=ids[start : start + FETCH_AT_ONCE]) if self.history else ()
+            yield from human_speech(messages, self.settings.trust, self.now)
+
+
+class Hearing(NamedTuple):
+    """All that a night is decided from. Taking mentions out of it and deciding again gives a stricter night."""
+
+    origin: Origin
+    candidates: list[Candidate]
+    files: list[MemoryFile]
+    entries: list[Entry]
+    messages: Index
+    reader: Reader
+    voices: Voices
+    speech: Speech
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in re.split(_SENTENCE_END, text) if part.strip()]
+
+
+def local_day(at: float, zone: tzinfo) -> str:
+    return datetime.fromtimestamp(at, zone).date().isoformat()
+
+
+def count_days(mentions: Sequence[Mention], zone: tzinfo) -> int:
+    return len({local_day(mention.at, zone) for mention in mentions})
+
+
+def memory_files(context: Context, settings: DreamSettings) -> list[MemoryFile]:
+    memory, user = read_memory_files(context.home, read_only=context.dry_run, limits=settings.char_limits)
+    return [memory._replace(entries=read_entries(settings.memory_md)) if settings.memory_md else memory, user]
+
+
+def _entry_texts(context: Context, settings: DreamSettings, files: list[MemoryFile]) -> list[tuple[str, str, int]]:
+    found = [(text, file.target, position) for file in files for position, text in enumerate(file.entries)]
+    own = {context.home / file.name for file in files}
+    others = (read_entries(path) for path in settings.durable_paths if path not in own)
+    return found + [(text, "", position) for texts in others for position, text in enumerate(texts)]
+
+
+def hear(context: Context, settings: DreamSettings, history: History | None) -> Hearing:
+    origin = find_origin(context, settings)
+    facts, files = load_facts(context, settings, origin), memory_files(context, settings)
+    entry_texts = _entry_texts(context, settings, files)
+    parts = [sentences(text) for text, _, _ in entry_texts]
+    texts = [fact.content for fact in facts] + [sentence for part in parts for sentence in part]
+    codes = detect_all(texts)
+
+    # Who the speakers are is known only after the pass, and the claims are read with their names.
+    speech, nameless = Speech(history, settings, context.epoch), Reader(noise=settings.noise_words)
+    messages = speech.since(max(settings.corr_window_days, settings.md_decay_days) if texts else 0)
+    index = Index(messages, texts, [nameless.language(code) for code in sorted(set(codes))])
+    names = {settings.speaker_names.get(speaker.lower(), speaker) for speaker in set(index.speakers)}
+    reader = Reader([*names, *settings.user_names], settings.noise_words)
+    claims = [reader.claim(text, code) for text, code in zip(texts, codes)]
+
+    spans, start = [], len(facts)
+    for part in parts:
+        spans.append(slice(start, start := start + len(part)))
+    profile = [claim for (_, target, _), span in zip(entry_texts, spans) if target == "user" for claim in claims[span]]
+    voices = find_voices(
+        settings.speaker_names, settings.user_names, index.private_speakers, profile, claims[: len(facts)] or claims
+    )
+    heard = listen(index, claims, reader, voices, speech.fetch, context.epoch - settings.corr_window_days * DAY)
+    entries = [Entry(*entry, claims[span], heard[span]) for entry, span in zip(entry_texts, spans)]
+    return Hearing(origin, list(map(Candidate, facts, claims, heard)), files, entries, index, reader, voices, speech)

@@ -1,0 +1,191 @@
+"""Find, for many claims at once, the messages that confirm or contradict each.
+
+One pass over the messages builds an index of the claims' words. Only the few messages that share enough of a
+claim's rarer words are then read again as clauses, so the cost follows the history and not facts times messages.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from nightshift.dream.claims import Claim, Reader
+from nightshift.dream.clauses import Clause, read_clauses
+from nightshift.dream.language import LATIN, Language, detect, index_words
+from nightshift.dream.stance import CONFIRMS, DENIAL_SHARE, SHORT_TERMS, Yardstick, stance
+from nightshift.dream.voices import Voices
+from nightshift.sources.history import Message
+
+BASE_SHARE = 0.22  # Of a claim's weight, for a loose match in a history of up to SMALL_HISTORY messages.
+SHARE_PER_DECADE = 0.16  # Ten times the messages bring ten times the chance meetings of words.
+SMALL_HISTORY = 1000
+CLOSE_SHARE = 0.52  # A match this close always counts, where the history allows it.
+LOOSE_MATCHES, LOOSE_TO_BEST = 4, 0.6  # A looser one must be among the best few, and near the very best.
+PRIOR_MESSAGES = 50  # In a new home, a word said four times is not yet a common word.
+UNSAID_WEIGHT = 0.7  # A word that nobody ever used is most likely the extractor's own.
+RECENT_MESSAGES = 500
+MAX_CACHED_WORDS = 200_000
+
+
+class Mention(NamedTuple):
+    id: int  # Of the message.
+    at: float
+    share: float  # Of the claim's weight.
+
+
+class Heard(NamedTuple):
+    """Both lists are in the order stored."""
+
+    confirms: list[Mention]
+    contradicts: list[Mention]
+
+
+class _Terms(dict[str, tuple[str, ...]]):
+    """The wanted terms of each word, worked out when the word is first met."""
+
+    def __init__(self, languages: Sequence[Language], texts: Iterable[str]) -> None:
+        self._languages = languages
+        self._wanted: set[str] | None = None
+        self._wanted = {term for text in texts for word in index_words(text) for term in self[word]}
+
+    def __missing__(self, word: str) -> tuple[str, ...]:
+        if len(self) > MAX_CACHED_WORDS:
+            self.clear()
+        found = {term for language in self._languages for term in language.terms_of(word) if term}
+        if self._wanted is not None:
+            found = {term for term in found if term in self._wanted or ":" in term}
+        terms = self[word] = tuple(found)
+        return terms
+
+
+class Index:
+    """Which messages hold which of the terms of `texts`. It keeps no text but that of the latest messages."""
+
+    def __init__(self, messages: Iterable[Message], texts: Iterable[str], languages: Sequence[Language]) -> None:
+        self.ids: list[int] = []
+        self.times: list[float] = []
+        self.speakers: list[str] = []
+        self.private_speakers: set[str] = set()
+        self.recent: deque[Message] = deque(maxlen=RECENT_MESSAGES)
+        self._postings: dict[str, list[int]] = {}
+        terms_of, postings, names = _Terms(languages, texts).__getitem__, self._postings, dict[str, str]()
+        for number, message in enumerate(messages):
+            self.ids.append(message.id)
+            self.times.append(message.at)
+            self.speakers.append(names.setdefault(message.speaker, message.speaker))
+            self.recent.append(message)
+            if not message.conversation.shared:
+                self.private_speakers.add(message.speaker)
+            for term in set(chain.from_iterable(map(terms_of, index_words(message.text)))):
+                try:
+                    postings[term].append(number)
+                except KeyError:
+                    postings[term] = [number]
+
+    def holding(self, term: str) -> Sequence[int]:
+        return self._postings.get(term, ())
+
+    def yardstick(self, claim: Claim) -> Yardstick:
+        """Rare words weigh more, and a longer history asks for a larger share."""
+        size = len(self.ids) + PRIOR_MESSAGES
+        weights = {}
+        for term in claim.terms:
+            found = len(self.holding(term))
+            weights[term] = math.log(size / (found + 1)) * (1 if found or term in claim.names else UNSAID_WEIGHT)
+        total = sum(weights.values())
+        needed = BASE_SHARE + SHARE_PER_DECADE * max(0, math.log10(size / SMALL_HISTORY))
+        return Yardstick({term: weight / total for term, weight in weights.items()}, needed)
+
+    def sharing(self, weights: Mapping[str, float], share: float) -> list[int]:
+        """The messages that hold at least `share` of the weight."""
+        left = sum(weights.values())
+        needed = share * left - 1e-9
+        held: dict[int, float] = {}
+        for term in sorted(weights, key=weights.__getitem__, reverse=True):
+            weight, postings = weights[term], self.holding(term)
+            again = held.keys() & postings
+            if left >= needed:  # Otherwise a message that has none of the rarer terms cannot catch up.
+                held = {**dict.fromkeys(postings, weight), **held}
+            for number in again:
+                held[number] += weight
+            left -= weight
+        return [number for number, weight in held.items() if weight >= needed]
+
+    def candidates(self, claim: Claim, stick: Yardstick) -> set[int]:
+        found = set(self.sharing(stick.weights, stick.needed))
+        # A contradiction lacks the very word that it replaces.
+        head, single = claim.terms[0], claim.language.single
+        rest = {term: weight for term, weight in stick.weights.items() if term not in claim.names and ":" not in term}
+        if len(rest) < len(claim.terms):
+            found.update(self.sharing(rest, DENIAL_SHARE) if rest else self.holding(claim.subject))
+        if len(claim.terms) <= SHORT_TERMS and (single.intersection(claim.terms) or len(claim.terms) < 4):
+            found.update(*(self.holding(term) for term in claim.terms if term in single or len(claim.terms) < 3))
+        if claim.language.here and head == claim.language.live:
+            found.update(*map(self.holding, claim.terms))
+        if len(claim.terms) == 1 and ":" in head and not head.startswith("numbers:"):
+            kind = head.partition(":")[0] + ":"
+            found.update(*(postings for term, postings in self._postings.items() if term.startswith(kind)))
+        return found
+
+    def last_touched(self, claim: Claim) -> float | None:
+        """When anyone last spoke of the claim's matter, in whatever way."""
+        stick = self.yardstick(claim)
+        return max((self.times[number] for number in self.sharing(stick.weights, stick.needed)), default=None)
+
+
+def _pairs(
+    index: Index, claims: Sequence[Claim], voices: Voices, since: float
+) -> Iterator[tuple[int, int, bool, Yardstick]]:
+    speaks: dict[tuple[str, str, str], bool] = {}
+    naming: dict[str, set[int]] = {}
+    for position, claim in enumerate(claims):
+        if not claim.terms:
+            continue
+        stick = index.yardstick(claim)
+        if claim.subject not in naming:
+            naming[claim.subject] = set(index.holding(claim.subject))
+        for number in index.candidates(claim, stick):
+            key = (index.speakers[number], claim.subject, claim.language.code)
+            if key not in speaks:
+                speaks[key] = voices.speaks_for(key[0], claim)
+            could_be_meant = speaks[key] or number in naming[claim.subject] or not claim.subject.isascii()
+            if could_be_meant and index.times[number] >= since:
+                yield index.ids[number], position, speaks[key], stick
+
+
+def listen(
+    index: Index,
+    claims: Sequence[Claim],
+    reader: Reader,
+    voices: Voices,
+    fetch: Callable[[Sequence[int]], Iterable[Message]],
+    since: float = 0,
+) -> list[Heard]:
+    """Return what was heard of each claim. `fetch` gives the messages with those ids, in order."""
+    by_message: dict[int, list[tuple[int, bool, Yardstick]]] = {}
+    for message_id, position, speaks, stick in _pairs(index, claims, voices, since):
+        by_message.setdefault(message_id, []).append((position, speaks, stick))
+    heard = [Heard([], []) for _ in claims]
+    for message in fetch(sorted(by_message)):
+        own = "" if message.text.isascii() else detect(message.text)
+        readings: dict[str, list[Clause]] = {}
+        for position, speaks, stick in by_message[message.id]:
+            claim = claims[position]
+            code = own if own and own not in LATIN else claim.language.code
+            if code not in readings:
+                readings[code] = read_clauses(message.text, reader.language(code))
+            found = stance(claim, readings[code], speaks, stick)
+            if found.kind:
+                mentions = heard[position].confirms if found.kind == CONFIRMS else heard[position].contradicts
+                mentions.append(Mention(message.id, message.at, found.share))
+    return [each._replace(confirms=_without_echoes(each.confirms)) for each in heard]
+
+
+def _without_echoes(confirms: list[Mention]) -> list[Mention]:
+    """Facts are paraphrases, so a match may be loose. Beside a much better one, it is only the same topic."""
+    best = sorted(confirms, key=lambda mention: -mention.share)[:LOOSE_MATCHES]
+    near = [mention for mention in best if mention.share >= LOOSE_TO_BEST * best[0].share]
+    return [mention for mention in confirms if mention.share >= CLOSE_SHARE or mention in near]

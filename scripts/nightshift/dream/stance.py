@@ -1,0 +1,186 @@
+"""Does a message confirm a claim, contradict it, or neither?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from nightshift.dream.claims import Claim, Swap, find_swaps
+from nightshift.dream.clauses import ME, THEY, USER, YOU, Clause
+from nightshift.dream.language import KIN, LINK, WORD
+
+CONFIRMS, CONTRADICTS = "confirms", "contradicts"
+SHORT_TERMS = 4  # In a claim this short every word carries weight, so one other word makes another claim.
+NEARBY_SENTENCES = 8  # Words strewn over a long paste are not one statement.
+DENIAL_SHARE = 0.7  # A contradiction is reported to a person, so it needs most of the claim.
+
+
+class Stance(NamedTuple):
+    kind: str
+    share: float = 1  # Of the claim's weight, that the message repeats.
+
+
+NEITHER = Stance("", 0)
+
+
+class Yardstick(NamedTuple):
+    weights: Mapping[str, float]  # Of each term of the claim. They add up to 1.
+    needed: float
+
+    def share(self, terms: set[str]) -> float:
+        return sum(self.weights.get(term, 0) for term in terms)
+
+
+def _has_other_lead(claim: Claim, clause: Clause) -> bool:
+    """As in "Carlos plays tennis": an unknown word stands right before the claim's verb."""
+    if not clause.lead or clause.lead in claim.terms or clause.lead == claim.subject or clause.first_person:
+        return False
+    shared = next((at for at, term in enumerate(clause.terms) if term in claim.terms), 0)
+    return clause.terms[shared] in claim.terms[: 1 + clause.lead_is_name] and shared <= 2 and not clause.links[shared]
+
+
+def is_about(claim: Claim, clause: Clause, speaks_for_subject: bool) -> bool:
+    """Whether a clause is about the one whom the claim is about."""
+    is_long = len(claim.terms) > SHORT_TERMS  # Such a claim takes in other people and things.
+    if claim.subject and clause.lead == claim.subject and (not clause.kin or clause.who):
+        return True
+    if clause.kin and clause.kin not in claim.terms:
+        return False
+    if clause.who == claim.subject or (clause.who in claim.terms and speaks_for_subject):
+        return True
+    if clause.who == THEY:
+        return speaks_for_subject and (is_long or any(KIN in each.roles for each in claim.clauses))
+    if clause.who not in ("", ME, USER) and not (clause.who == YOU and is_long and speaks_for_subject):
+        return False
+    if claim.subject and _has_other_lead(claim, clause):
+        return False
+    return speaks_for_subject or (not claim.is_speaker and claim.subject in clause.terms)
+
+
+def _nearby(clauses: list[Clause], stick: Yardstick) -> list[Clause]:
+    if clauses[-1].sentence - clauses[0].sentence < NEARBY_SENTENCES:
+        return clauses
+    starts = dict.fromkeys(clause.sentence for clause in clauses)
+    windows = ([each for each in clauses if 0 <= each.sentence - start < NEARBY_SENTENCES] for start in starts)
+    return max(windows, key=lambda window: stick.share({term for clause in window for term in clause.terms}))
+
+
+def _is_ended(claim: Claim, clause: Clause) -> bool:
+    """As in "I left Acme" or "I sold the car"."""
+    leaves = claim.language.leaves
+    return clause.terms[0] in leaves and leaves.isdisjoint(claim.terms) and len(clause.terms) > 1
+
+
+def _denies(claim: Claim, clause: Clause, stick: Yardstick) -> bool:
+    """A flat denial. One with a qualifier, such as "not after six", leaves the claim standing."""
+    is_ended = _is_ended(claim, clause)
+    opposed = {term for term in clause.terms if (clause.denied != is_ended) != (term in claim.denied)}
+    opposed.intersection_update(claim.terms)
+    extra = set(clause.terms) - {*claim.terms, claim.subject, clause.who, *claim.language.leaves}
+    stands_for_verb = is_ended or "ends" in clause.roles
+    if (
+        not opposed
+        or len(claim.terms) > 2 * len(opposed) + 2
+        or len(extra) > ("now" in clause.roles or stands_for_verb)
+    ):
+        return False
+    if "limits" in clause.roles and not stands_for_verb:
+        return False
+    if (stands_for_verb or claim.denied) and opposed - {claim.terms[0]}:
+        opposed.add(claim.terms[0])  # "I quit coffee" needs no "drinking".
+    is_core = len(claim.terms) > 1 and opposed >= set(claim.terms[:2]) and not extra and len(claim.terms) <= SHORT_TERMS
+    return is_core or stick.share(opposed) >= DENIAL_SHARE
+
+
+def _gives_new_value(claim: Claim, clauses: Sequence[Clause], swaps: list[Swap], stick: Yardstick) -> bool:
+    replaced = {term for swap in swaps if swap.excludes for term in swap.old}
+    if not replaced or any(clause.denied != bool(claim.denied) or "limits" in clause.roles for clause in clauses):
+        return False
+    rest = set(claim.terms) - replaced
+    said = rest.intersection(term for clause in clauses for term in clause.terms)
+    if not rest:
+        new = {term for swap in swaps for term in swap.new}
+        return any(_opens_with(claim, clause, new) and (clause.who or claim.subject != USER) for clause in clauses)
+    is_core = claim.terms[0] in said and claim.terms[0] in claim.language.single and claim.terms[1] in replaced
+    return (is_core and len(claim.terms) <= SHORT_TERMS) or stick.share(said) >= DENIAL_SHARE * stick.share(rest)
+
+
+def _changes_the_point(claim: Claim, swap: Swap, agreed: set[str]) -> bool:
+    """Golf for tennis does. Another verb, in a sentence that differs elsewhere too, is more likely a paraphrase."""
+    if claim.terms[0] in swap.old or len(swap.new) > len(swap.old) + 1:
+        return False
+    return agreed.union(swap.old) >= set(claim.terms) or len(claim.terms) < 4
+
+
+def _says_enough(claim: Claim, clauses: Sequence[Clause], agreed: set[str], stick: Yardstick) -> bool:
+    if len(claim.terms) == 1:  # "I have a cat" and "my cat is ill", but not "cat" or "I saw a cat".
+        return any(_opens_with(claim, clause, agreed) for clause in clauses)
+    if claim.kin and claim.kin not in agreed and len(claim.terms) <= SHORT_TERMS:
+        return False
+    if len(claim.terms) <= 3 and not claim.names.union(claim.values) <= agreed:
+        return False
+    return len(agreed) > 1 and stick.share(agreed) >= stick.needed
+
+
+def _opens_with(claim: Claim, clause: Clause, wanted: set[str]) -> bool:
+    terms = [term for term in clause.terms if term not in (claim.subject, clause.who)]
+    if clause.who == ME and any(token.word in claim.language.copulas for token in clause.tokens[:3]):
+        return not wanted.isdisjoint(terms)  # What follows "I am" may come with adjectives.
+    has_subject = clause.who or claim.subject in clause.terms or len(clause.tokens) > 1
+    return bool(has_subject and clause.opener != "hearsay" and not wanted.isdisjoint(terms[:1]))
+
+
+def _places_at_home(claim: Claim, clause: Clause) -> bool:
+    """Chinese chat seldom says "I live in": people name their town as where they are, or as what they talk from.
+
+    Only a language that lists `here` words has this rule.
+    """
+    language = claim.language
+    if not language.here or claim.terms[0] != language.live or clause.asked or clause.wished:
+        return False
+    places = [at for at, token in enumerate(clause.tokens) if token.term in claim.terms[1:] and token.role != LINK]
+    if not places or any(token.role in ("not", "ends") for token in clause.tokens[: places[0]]):
+        return False
+    written = "".join(token.word for token in clause.tokens)
+    if any(word in written for word in language.away) or (clause.denied and language.live in clause.terms):
+        return False
+    is_part_of_a_name = any(token.role == WORD for token in clause.tokens[places[-1] + 1 :][:1])  # Peking duck.
+    return clause.first_person or not is_part_of_a_name or any(word in written for word in language.here)
+
+
+def _agreed(claim: Claim, clauses: Iterable[Clause]) -> set[str]:
+    return {
+        term
+        for clause in clauses
+        for term in clause.terms
+        if term in claim.terms and (clause.denied != _is_ended(claim, clause)) == (term in claim.denied)
+    }
+
+
+def stance(claim: Claim, message: Sequence[Clause], speaks_for_subject: bool, stick: Yardstick) -> Stance:
+    """Only what is asserted about the claim's subject can decide: no question, wish or remark about someone else."""
+    kinds = tuple(term.partition(":")[0] + ":" for term in claim.values)
+    touching = [
+        clause
+        for clause in message
+        if any(term in stick.weights or term == claim.subject or term.startswith(kinds) for term in clause.terms)
+    ]
+    touching = _nearby(touching, stick) if touching else []
+    about = [clause for clause in touching if is_about(claim, clause, speaks_for_subject)]
+    clauses = [clause for clause in about if not clause.asked and (claim.is_wish or not clause.wished)]
+    if not clauses:
+        return NEITHER
+    agreed, is_short = _agreed(claim, clauses), len(claim.terms) <= SHORT_TERMS
+    if len(agreed) < len(claim.terms):
+        standing = [clause for clause in clauses if clause.denied == bool(claim.denied)] or clauses
+        swaps = find_swaps(claim, standing)
+        if any(_denies(claim, clause, stick) for clause in clauses) or _gives_new_value(claim, standing, swaps, stick):
+            return Stance(CONTRADICTS)
+        if any(_places_at_home(claim, clause) for clause in clauses) and not any(swap.excludes for swap in swaps):
+            return Stance(CONFIRMS)
+        if any(swap.is_key or (is_short and _changes_the_point(claim, swap, agreed)) for swap in swaps):
+            return NEITHER
+    if not is_short and agreed and speaks_for_subject:
+        # What is asserted anchors a long claim; its details may lie in the rest of the message.
+        agreed |= _agreed(claim, touching)
+    return Stance(CONFIRMS, stick.share(agreed)) if _says_enough(claim, clauses, agreed, stick) else NEITHER
