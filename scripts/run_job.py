@@ -58,13 +58,14 @@ def run_one(context: Context, db: sqlite3.Connection, job: Job, started_by: str,
     from nightshift.core.secrets import masker
     from nightshift.core.text import shorten
     from nightshift.delivery.execute import execute
-    from nightshift.delivery.handover import message_kind, queue_notes, rescue
+    from nightshift.delivery.handover import queue_notes, rescue
+    from nightshift.delivery.wake import NoAnswer
     from nightshift.store import alerts, spool
 
     context, began = context.refreshed(), time.monotonic()
     rescue(context, db, job.name, job)
-    folder = spool.spool_folder(context.home, job.name, ledger.standing(db, context, job).good_run)
-    error, woke = obstacle(context, db, job), False
+    folder = spool.spool_folder(context.home, job.name, ledger.standing(db, context, job).closed_run)
+    error, woke, is_said = obstacle(context, db, job), False, False
     run_id = ledger.start_run(db, job.name, started_by, context.epoch)
     if failed_before:
         error = f"not run, because {failed_before} failed before it"
@@ -72,7 +73,7 @@ def run_one(context: Context, db: sqlite3.Connection, job: Job, started_by: str,
         try:
             woke = execute(context, db, job, run_id, folder)
         except (Failure, OSError) as failure:
-            error = masker(context.home)(explain(failure))
+            error, is_said = masker(context.home)(explain(failure)), isinstance(failure, NoAnswer) and not job.reply
     ended = context.refreshed()
     with transaction(db):
         said = shorten("\n\n".join(queue_notes(ended, db, folder, job.name, job)), MAX_STORED_CHARS)
@@ -80,8 +81,10 @@ def run_one(context: Context, db: sqlite3.Connection, job: Job, started_by: str,
         outcome = ledger.SKIPPED if failed_before else ledger.FAILED if error else good
         result = Run(run_id, job.name, started_by, context.epoch, time.monotonic() - began, outcome, woke, said, error)
         ledger.finish_run(db, job, result, wake_avoided=bool(job.prompt) and outcome == ledger.QUIET)
+        if is_said or not error:  # From here on, the same words are a new message.
+            ledger.close_spool(db, result)
         if not failed_before:  # That job's own alert tells the user.
-            alerts.record(db, job.name, error, ended.epoch, kind=message_kind(job))
+            alerts.record(db, job.name, error, ended.epoch, urgent=job.ignore_quiet_hours)
     spool.clear(folder)
     return result
 
@@ -100,13 +103,15 @@ def run_first(context: Context, db: sqlite3.Connection, job: Job, slot: float | 
 
 def run_chain(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], job: Job) -> list[Run]:
     """Run `job` after its predecessors. Returns no runs if another process is running it, or just has."""
+    from nightshift.sources.hermes_cron import paused_jobs
+
     is_manual = context.trigger == "manual"
     with locked(job_lock(context.home, job.name), LOCK_WAIT_SECONDS) as held:
         if not held or not (is_manual or is_due(context, db, job)):
             return []
         slot = last_slot(job.schedule, context.epoch, context.zone) if job.schedule and not is_manual else None
         runs, failed_before = [], ""
-        for earlier in predecessors(jobs, job):
+        for earlier in (other for other in predecessors(jobs, job) if other.name not in paused_jobs(context.home)):
             result = run_first(context, db, earlier, slot)
             runs += [result] if result else []
             if not result or result.error:
@@ -116,7 +121,7 @@ def run_chain(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], jo
 
 
 def run_and_deliver(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], job: Job) -> int:
-    from nightshift.delivery.alarm import all_clear
+    from nightshift.delivery.alarm import all_clear, undelivered_notice
     from nightshift.delivery.post import flush
     from nightshift.store import outbox
 
@@ -127,11 +132,13 @@ def run_and_deliver(context: Context, db: sqlite3.Connection, jobs: dict[str, Jo
     if runs:
         flush(context.refreshed(), db, at_once=any(message.job in names for message in outbox.pending(db)))
     if context.trigger == "manual":
-        show(job, runs, sum(message.job in names for message in outbox.pending(db)), outbox.backoff(db).error)
+        show(job, runs, sum(message.job in names for message in outbox.pending(db)))
+    if runs and (complaint := undelivered_notice(context, db)):
+        print(f"run_job: {complaint}", file=sys.stderr)
     return int(any(result.error for result in runs))
 
 
-def show(job: Job, runs: list[Run], waiting: int, delivery_error: str) -> None:
+def show(job: Job, runs: list[Run], waiting: int) -> None:
     """Tell whoever started the job by hand how it went. Without a terminal, only failures are printed."""
     for result in runs:
         if result.error:
@@ -141,7 +148,7 @@ def show(job: Job, runs: list[Run], waiting: int, delivery_error: str) -> None:
     if sys.stdout.isatty() and not runs:
         print(f"{job.name} is already running.")
     if sys.stdout.isatty() and waiting:
-        print(f"{waiting} waiting in the outbox: {delivery_error or 'held for the next digest'}")
+        print(f"{waiting} waiting in the outbox")
 
 
 def preview(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], job: Job) -> int:

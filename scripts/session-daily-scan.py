@@ -138,7 +138,7 @@ def plan_day(journal: Journal, conversation: Conversation, day: date, messages: 
     title, text = render(day, messages, journal.zone, journal.mask)
     if ours and ours.text == text:
         return []
-    if ours and f"\n# {title}\n" in ours.text:
+    if ours and ours.path.name.startswith(f"{day}-{slug(title)}"):
         return [Change(ours.path, text)]
     # The title changes when a greeting is followed by the real question, or the first remark is undone.
     return [*([Change(ours.path, "")] if ours else []), Change(journal.claim_name(day, title), text)]

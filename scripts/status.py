@@ -14,8 +14,10 @@ from typing import Any
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.clock import duration, iso_time, local_time
 from nightshift.core.context import Context, load_context
+from nightshift.core.errors import UsageError
 from nightshift.core.files import write_atomic
 from nightshift.core.jobs import find_job, load_jobs
+from nightshift.core.manifest import read_manifest
 from nightshift.core.text import columns, count, shorten
 from nightshift.health import summary
 from nightshift.health.page import render_page
@@ -156,6 +158,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a self-contained page")
     args = parser.parse_args(argv)
     context = load_context(args.hermes_home, dry_run=True)
+    if not context.home.is_dir():
+        raise UsageError(f"there is no home at {context.home}; name yours with --hermes-home")
     jobs = load_jobs(context.home, context.settings)
     if args.job:
         job = find_job(jobs, args.job)
@@ -164,6 +168,8 @@ def main(argv: list[str] | None = None) -> int:
         healths, mail = summary.jobs_health(context, db, jobs), summary.mail_health(context, db)
         problems = [problem for health in healths if (problem := job_problem(context, health))]
         problems += [] if args.job else other_problems(context, db, mail)
+    if not args.job and "watchdog" not in jobs and read_manifest(context.home):
+        problems.append("nothing watches the jobs, as scripts/watchdog.py is not ours; rename it and run install.py")
     runs = healths[0].runs[:RUNS_SHOWN] if args.job else []
     if args.html and not args.dry_run:
         page = render_page(context, healths, problems, totals(healths, mail), load_charts(context.home))

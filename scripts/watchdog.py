@@ -11,6 +11,7 @@ Its findings go to the outbox, so it prints only the quiet gate. Its own state i
 
 from __future__ import annotations
 
+import re
 import sqlite3
 import sys
 from contextlib import suppress
@@ -26,18 +27,19 @@ from nightshift.core.home import job_lock, lock_path, logs_dir, state_dir, statu
 from nightshift.core.jobs import Job, load_jobs
 from nightshift.core.packages import restart_if_bare
 from nightshift.core.process import run_in_home
+from nightshift.core.schedule import next_slot
 from nightshift.core.state import load_state, save_state, set_aside
 from nightshift.core.text import count
 from nightshift.delivery.handover import rescue
 from nightshift.delivery.post import flush
 from nightshift.health import summary
 from nightshift.health.summary import JobHealth, Mail
+from nightshift.sources.hermes_cron import our_hermes_jobs
 from nightshift.store import alerts, ledger, outbox, spool
 from nightshift.store.database import transaction
 
 STATE_VERSION = 1
 SELF = "watchdog.py"
-GAP_SECONDS = ledger.OVERDUE_SECONDS  # A longer pause between our runs means that the machine slept or was off.
 MAX_LOG_BYTES = 2**20
 PING_TIMEOUT_SECONDS = 10
 
@@ -51,6 +53,13 @@ class Watch(NamedTuple):
 def parse_watch(stored: dict[str, Any]) -> Watch:
     stalled = {str(name): int(run_id) for name, run_id in stored["stalled"].items()}
     return Watch(float(stored["last_run"]), float(stored["awake_since"]), stalled)
+
+
+def has_slept(context: Context, jobs: dict[str, Job], last_run: float) -> bool:
+    """If we missed a round of our own, the machine slept, was off, or had its clock changed."""
+    schedule = next((job.schedule for job in jobs.values() if job.tool == SELF), None)
+    expected = next_slot(schedule, last_run, context.zone) if schedule else last_run
+    return not last_run - ledger.OVERDUE_SECONDS <= context.epoch <= expected + ledger.OVERDUE_SECONDS
 
 
 def find_overdue(healths: list[JobHealth], now: float, just_woke: bool) -> list[Job]:
@@ -80,9 +89,7 @@ def find_stalled(db: sqlite3.Connection, healths: list[JobHealth], watch: Watch,
 
 def find_troubles(context: Context, stalled: dict[str, int]) -> dict[str, tuple[str, str]]:
     troubles = summary.hermes_troubles(context)
-    if stalled and not (
-        summary.HERMES_CRON in troubles and any(job.runs for job in summary.readable_hermes_jobs(context))
-    ):
+    if stalled and not (summary.HERMES_CRON in troubles and our_hermes_jobs(context.home)):
         words = (
             f"it has stopped starting {', '.join(stalled)}, which the watchdog now runs late; run `install.py --check`"
         )
@@ -116,8 +123,10 @@ def catch_up(context: Context, jobs: dict[str, Job], overdue: list[Job]) -> None
             raise Failure(f"could not start {job.name}: {finished.complaint}")
 
 
-def trim(context: Context, db: sqlite3.Connection) -> None:
+def trim(context: Context, db: sqlite3.Connection, resting: list[Job]) -> None:
     with transaction(db):
+        for job in resting:  # Switched on again, it must not owe the slots that it rested through.
+            ledger.settle(db, job, context.epoch)
         ledger.trim_runs(db, context.epoch)
         outbox.trim_keys(db, context.epoch)
     for path in list_folder(logs_dir(context.home)):
@@ -162,8 +171,8 @@ def read_ping_url(context: Context) -> str:
     table = context.settings.table.table("watchdog")
     url = table.text("ping_url")
     table.reject_unknown()
-    if url and not url.startswith(("http://", "https://")):
-        raise table.error("ping_url", "must start with https:// or http://")
+    if url and not re.match(r"https?://[\w\[]", url):
+        raise table.error("ping_url", "must start with https:// or http:// and a host")
     return url
 
 
@@ -180,7 +189,7 @@ def patrol(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], retry
     path = state_dir(context.home) / "watchdog.json"
     ping_url, now = read_ping_url(context), context.epoch
     before = load_state(path, STATE_VERSION, parse_watch, read_only=context.dry_run)
-    just_woke = before is not None and abs(now - before.last_run) > GAP_SECONDS
+    just_woke = before is not None and has_slept(context, jobs, before.last_run)
     watch = Watch(now, before.awake_since if before and not just_woke else now, before.stalled if before else {})
     healths = summary.jobs_health(context, db, jobs, limit=1)
     overdue, stalled = find_overdue(healths, now, just_woke), find_stalled(db, healths, watch, now)
@@ -192,12 +201,12 @@ def patrol(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], retry
         record_troubles(context, db, troubles)
     rescue_spools(context, db, jobs)
     flush(context, db, at_once=retry_now)
+    trim(context, db, [health.job for health in healths if health.state in (summary.OFF, summary.PAUSED)])
+    if ping_url:  # Before catching up, which can take long.
+        ping(context, db, ping_url, summary.mail_health(context, db))
     catch_up(context, jobs, overdue)
     context = context.refreshed()
-    trim(context, db)
     mail = summary.mail_health(context, db)
-    if ping_url:
-        ping(context, db, ping_url, mail)
     write_heartbeat(context, db, summary.jobs_health(context, db, jobs, limit=1), mail)
     if mail.is_stuck:
         print(f"watchdog: {count(len(mail.waiting), 'message')} undelivered: {mail.backoff.error}", file=sys.stderr)

@@ -156,3 +156,11 @@ def test_report_20_a_locked_file_is_one_error_after_a_bounded_wait(home):
 def test_a_denied_folder_is_named_with_its_cure():
     words = explain(PermissionError(13, "Permission denied", "/notes/daily"))
     assert words.startswith("/notes/daily: Permission denied; give the user who runs the jobs access")
+
+
+def test_an_odd_timestamp_stops_nothing_and_an_update_keeps_its_file_name(home):
+    home.chat("s", MORNING, "Is a < b", {"content": "In milliseconds", "timestamp": 1770368500000})
+    home.chat("odd", MORNING, {"content": "Undated", "timestamp": "soon"}, {"content": "ok", "timestamp": -5})
+    pages(home)
+    home.chat("s", EVENING, "Sure", "Yes")
+    assert "In milliseconds" in pages(home)["2026-02-06-is-a-b.md"]

@@ -205,6 +205,7 @@ class TestAlerts:
             ("run 550e8400-e29b-41d4-a716-446655440000", "run deadbeef-aaaa-bbbb-cccc-ffffffffffff", True),
             ("/tmp/tmpabcdefgh/x pid 7 req_01Hx", "/tmp/tmpzz_9yxwv/x pid 8123 req_7Yq2", True),
             ("error: 12:01:07 late", "error: 13:44:00 late", True),
+            ("Monday 30 March: run abcdeff", "Wednesday 1 April: run 12ab34c", True),
             ("HTTP 401 from api", "HTTP 500 from api", False),
             ("exit 1", "exit 2", False),
             ("磁盘已满", "连接超时", False),
@@ -227,3 +228,20 @@ class TestAlerts:
 
     def test_ever_changing_words_do_not_flood(self, record):
         assert sum(bool(record("x" * length, length)) for length in range(1, 60)) == alerts.MAX_CAUSES_A_DAY
+
+
+def test_a_dead_channel_stays_visible_through_quiet_hours_and_tells_cron_once_a_day(home):
+    home.keep_only("watchdog")
+    home.add_job("mine", "echo hello", schedule="")
+    home.sender(up=False)
+    assert "1 message undelivered" in home.run("run_job.py", "mine", at="2026-02-06T21:00Z").stderr
+    printed = [home.tick("watchdog", f"2026-02-06T{at}Z").stderr for at in ("21:05", "22:05", "22:10")]
+    assert ["undelivered" in line for line in printed] == [False, True, False]
+    assert "the sender is down" in home.status()["problems"][0]
+
+
+def test_an_alert_is_not_held_up_by_the_budget_and_quotes_both_streams(home):
+    home.configure(notify={"command": [str(home.user / "bin/sender")], "daily_budget": 0})
+    home.add_job("mine", "echo disk full; echo no locale >&2; exit 1")
+    home.tick("mine", code=1)
+    assert home.sent == ["Nightshift: mine failed: no locale (exit 1); it had printed: disk full"]

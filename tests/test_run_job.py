@@ -281,6 +281,8 @@ class TestWakes:
         home.add_job("mine", "echo drizzle", prompt="mine.md")
         home.tick("mine", code=1)
         assert home.sent == ["drizzle", "Nightshift: mine failed: the agent did not answer: Error: 401 (exit 1)"]
+        home.tick("mine", "2026-02-06T13:00Z", code=1)
+        assert home.sent[2:] == ["drizzle"]
 
     def test_past_the_daily_cap_reports_go_out_plain_until_tomorrow(self, home):
         agent = json.loads((home / "nightshift.json").read_text())["agent"]

@@ -230,3 +230,24 @@ def test_the_samples_in_examples_are_what_the_installer_writes():
     written["journal.plist"] = launchd.render(site, job)
     written["crontab"] = crontab.with_block(site, "", [crontab.render(site, job)])
     assert {path.name: path.read_text() for path in (ROOT / "examples/schedulers").iterdir()} == written
+
+
+def test_a_users_own_line_that_starts_our_runner_is_theirs(home):
+    command = shlex.join(
+        [sys.executable, str(home / "scripts/run_job.py"), "mine", "--if-due", "--hermes-home", str(home.path)]
+    )
+    table = home.user / "crontab.txt"
+    table.write_text(plain := f"0 * * * * {command}\n")
+    schedule(home, "none")
+    assert table.read_text() == plain
+    table.write_text(chained := f"0 * * * * /opt/mount.sh && {command} && /opt/sync.sh\n")
+    for scheduler in ("cron", "none"):
+        schedule(home, scheduler)
+    assert table.read_text() == chained
+
+
+def test_a_switch_that_fails_leaves_the_old_scheduler_in_place(home):
+    schedule(home, "cron")
+    home.program("hermes", "exit 1")
+    home.installer("--scheduler", "hermes", code=1)
+    assert "Scheduled with cron" in home.installer("--check").stdout

@@ -95,3 +95,10 @@ def test_the_page_fits_a_phone_in_light_and_dark_with_nothing_to_fetch(lived):
         brightness[scheme] = paper - ink
     assert brightness["light"] > 500
     assert brightness["dark"] < -500
+
+
+def test_all_is_not_well_without_a_home_or_a_watchdog(home):
+    assert "there is no home" in home.run("status.py", "--hermes-home", home / "typo", code=2).stderr
+    home.write("scripts/watchdog.py", "# the user's own")
+    assert "so no job runs it" in home.install("--only", "core").stdout
+    assert "nothing watches the jobs" in home.status()["problems"][0]

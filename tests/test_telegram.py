@@ -118,3 +118,20 @@ def test_a_mangled_token_is_refused_before_any_request(home, api):
     say(home, "hello")
     assert api.requests == []
     assert "copy it into .env again" in home.status()["delivery_error"]
+
+
+def test_a_broken_config_yaml_stops_neither_jobs_nor_messages(home, api):
+    home.configure(timezone=None)
+    home.write("config.yaml", (home / "config.yaml").read_text() + "\ntimezone: UTC\n")
+    home.install("--only", "core")
+    say(home, "")
+    home.write("config.yaml", (home / "config.yaml").read_text() + "model: [oops\n")
+    say(home, "hello")
+    assert api.field("text") == ["hello"]
+
+
+def test_a_users_script_named_like_a_standard_module_is_never_imported(home, api):
+    home.install("--only", "core")
+    home.write("scripts/calendar.py", "raise SystemExit('the wrong calendar')")
+    say(home, "hello")
+    assert api.field("text") == ["hello"]

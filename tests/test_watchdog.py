@@ -156,3 +156,32 @@ def test_a_dry_run_says_what_it_would_do_and_does_nothing(home):
     before = snapshot(home.user)
     assert home.run("watchdog.py", "--dry-run", at="2026-02-07T12:00Z").stdout == "Would run the overdue job mine\n"
     assert snapshot(home.user) == before
+
+
+def test_a_slow_watchdog_schedule_is_not_taken_for_sleep(home):
+    home.add_job("watchdog", schedule="*/30 * * * *")
+    home.tick("watchdog")
+    hermes_cron(home, NOON_EPOCH + 1800, {"name": "brief", "last_status": "error", "last_error": "no model"})
+    home.tick("watchdog", "2026-02-06T12:30Z")
+    assert home.sent == ['Nightshift: Hermes cron job "brief" failed: no model']
+
+
+def test_a_job_that_ran_long_or_was_switched_off_is_not_overdue(home):
+    home.add_job("long", LOG, schedule="*/15 * * * *")
+    home.add_job("rested", LOG)
+    for job in ("long", "rested"):
+        home.tick(job)
+    home.sql("nightshift/ledger.db", "UPDATE runs SET seconds = 80 * 60 WHERE job = 'long'")
+    home.add_job("rested", LOG, enabled=False)
+    home.add_job("watchdog", schedule="")
+    home.run("watchdog.py", at="2026-02-06T13:22Z")
+    home.add_job("rested", LOG)
+    assert home.status(at="2026-02-06T13:25Z")["problems"] == []
+
+
+def test_a_paused_job_is_left_out_of_a_chain(home):
+    home.add_job("first", LOG)
+    home.add_job("second", LOG, after="first")
+    hermes_cron(home, NOON_EPOCH, {"script": "nightshift-jobs/first.py", "enabled": False})
+    home.tick("second")
+    assert ran(home) == ["second"]

@@ -1,3 +1,10 @@
 """What Nightshift's tools share. docs/architecture.md gives the layers and the import rule."""
 
+import os
+import sys
+
 __version__ = "0.1.0"
+
+# We share scripts/ with the user, and Python looks there first: their calendar.py would replace the real one.
+if sys.path[:1] == [os.path.dirname(os.path.dirname(__file__))]:
+    sys.path.append(sys.path.pop(0))

@@ -10,7 +10,7 @@ from typing import Any
 from nightshift.core.errors import Failure
 from nightshift.core.files import read_text
 from nightshift.core.home import state_dir
-from nightshift.core.packages import need
+from nightshift.core.packages import MissingPackage, need
 from nightshift.core.state import load_state, save_state
 
 CACHE_VERSION = 1
@@ -24,7 +24,7 @@ def parse_yaml(text: str, path: Path) -> Any:
     fast = hasattr(yaml, "CSafeLoader") and text.count("[") + text.count("{") + text.count("- ") < 5000
     try:
         return yaml.load(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise Failure(f"{path}{line}: not valid YAML; correct it") from None
@@ -44,20 +44,34 @@ def read_config_value(home: Path, key: str) -> Any:
 
 
 def cached_config_value(home: Path, key: str, *, read_only: bool) -> Any:
-    """Like `read_config_value`, but remembered until the file changes. Ask only for values that are not secret."""
+    """Like `read_config_value`, but remembered until the file changes.
+
+    While the file is broken the last good value stands in, so that jobs still run and can report that.
+    """
     try:
         status = (home / "config.yaml").stat()
     except FileNotFoundError:
         return None
     stamp = [status.st_mtime_ns, status.st_size]
     cache = state_dir(home) / "config-cache.json"
-    values: dict[str, Any] = {}
+    known: dict[str, tuple[list[int], Any]] = {}
     with suppress(Failure, OSError):  # A cache holds nothing that cannot be read again.
-        current = load_state(cache, CACHE_VERSION, lambda c: c["stamp"] == stamp and dict(c["values"]), read_only=True)
-        values = current or {}
-    if key not in values:
-        values[key] = json.loads(json.dumps(read_config_value(home, key), default=str))
-        if not read_only and cache.parent.is_dir():
-            with suppress(OSError):
-                save_state(cache, CACHE_VERSION, {"stamp": stamp, "values": values})
-    return values[key]
+        known = load_state(cache, CACHE_VERSION, _parse_cache, read_only=True) or {}
+    if key in known and known[key][0] == stamp:
+        return known[key][1]
+    try:
+        value = json.dumps(read_config_value(home, key), default=str)
+    except Failure as error:
+        if key not in known or isinstance(error, MissingPackage):
+            raise
+        return known[key][1]
+    from nightshift.core.secrets import mask_patterns
+
+    if not read_only and cache.parent.is_dir() and mask_patterns(value) == value:
+        with suppress(OSError):
+            save_state(cache, CACHE_VERSION, {"values": {**known, key: (stamp, json.loads(value))}})
+    return json.loads(value)
+
+
+def _parse_cache(stored: dict[str, Any]) -> dict[str, tuple[list[int], Any]]:
+    return {key: (stamp, value) for key, (stamp, value) in stored["values"].items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightshift.core.home import state_dir
-from nightshift.core.state import load_state, save_state
+from nightshift.core.state import Damaged, load_state, save_state
 
 VERSION = 1
 
@@ -36,7 +36,12 @@ def _parse(stored: dict[str, Any]) -> Manifest:
 
 
 def read_manifest(home: Path, *, read_only: bool = True) -> Manifest | None:
-    return load_state(manifest_path(home), VERSION, _parse, read_only=read_only)
+    try:
+        return load_state(manifest_path(home), VERSION, _parse, read_only=read_only)
+    except Damaged:
+        if read_only:
+            raise Damaged(f"{manifest_path(home)} is damaged; run install.py, which makes it again") from None
+        raise
 
 
 def write_manifest(home: Path, manifest: Manifest) -> None:

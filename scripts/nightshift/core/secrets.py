@@ -14,7 +14,10 @@ from nightshift.core.files import list_folder, read_text
 
 MASK = "[secret]"
 MIN_SECRET_LENGTH = 6  # Masking a shorter value everywhere would ruin ordinary words.
-SECRET_NAME = r"(?i)KEY(?!S|_?(?:FILE|PATH))|TOKEN(?!S|IZ)|SECRET|PASS(?:WORD|WD|PHRASE|_|$)|CREDENTIAL|_PWD$|_PAT$"
+SECRET_NAME = (
+    r"(?i)KEY(?!S|WORD|_?(?:FILE|PATH|NAME))|TOKEN(?!S|IZ)|WEBHOOK_URL"
+    r"|SECRET|PASS(?:WORD|WD|PHRASE|_|$)|CREDENTIAL|_PWD$|_PAT$"
+)
 
 _START = r"(?<![A-Za-z0-9])"  # Not \b: a key may follow a Chinese character directly.
 _KEY_FORMATS = (
@@ -34,15 +37,18 @@ _VALUE = r"[!#-%(-+\--:<-Z\\^-~][!#-+\--:<-~]"  # ASCII without quotes, commas o
 # In each of these the first group is kept and the rest is masked.
 _LABELLED = (
     rf"""(?i)({_LABELS}["']?[ \t]*[:=：][ \t]*(["']))(?!\[secret\])[^"'\n]{{4,200}}(?=\2)""",
-    rf"(?i)({_LABELS}(?:=|[ \t]*[:=：][ \t]*(?=[a-z]{{0,64}}[^a-z\s.,;]|[a-z]+[ \t]*(?:\n|$)))){_VALUE}{{3,}}",
+    rf"(?i)({_LABELS}(?:=|\*{{0,2}}[ \t]*[:=：](?:\*\* |(?!\*\* ))[ \t]*`?"
+    rf"(?=[a-z]{{0,64}}[^a-z\s.,;]|[a-z]+[ \t]*(?:\n|$)))){_VALUE}{{3,}}",
     # After "is", only something with a digit or a symbol: "the password is wrong" gives nothing away.
     rf"""(?i)({_LABELS}(?: (?:for|to|of) [\w .-]{{1,30}}?)?(?: is | ist | es | est |是|为|は)[:：]? ?["'`]?)"""
     rf"(?=[a-z._-]{{0,64}}[0-9@#$%^&*+]){_VALUE}{{3,}}",
+    rf"((?<!\S)(?:--(?:password|token|api-key|secret) (?!-)|(?:-u|--user) [\w.@-]+:(?!\d+\b))){_VALUE}{{3,}}",
+    r"((?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/)[\w/-]{20,}",
     r"((?:[Bb]earer|Basic) )(?=[A-Za-z]{0,64}[0-9=._-])[A-Za-z0-9._~+/=-]{12,}",
     r"(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)",
 )
 # Most text has none of these, and one search for them is much faster than all the patterns above.
-_HINTS = r"pass|secret|key|token|bearer|basic|://|密|口令|令牌|パス|비밀|пароль|contrase"
+_HINTS = r"pass|secret|key|token|bearer|basic|://|-u|hooks|密|口令|令牌|パス|비밀|пароль|contrase"
 
 
 def mask_patterns(text: str) -> str:

@@ -131,6 +131,8 @@ class Table:
     def _as_text(self, key: str, value: object) -> str:
         if type(value) not in (str, int):
             raise self.error(key, "must be text in double quotes")
+        if "\0" in str(value):
+            raise self.error(key, "holds a NUL character; remove it")
         return str(value).strip()
 
     def _as_path(self, value: str) -> Path:

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from nightshift.core import clock
-from nightshift.core.context import Context
-from nightshift.core.errors import Failure, explain
-from nightshift.core.files import read_json
+from nightshift.core.context import SPOOL, Context
+from nightshift.core.errors import Failure, UsageError, explain
+from nightshift.core.files import locked, read_json
+from nightshift.core.home import job_lock, tool_path
+from nightshift.core.process import run_in_home
 from nightshift.core.secrets import masker
 from nightshift.core.settings import Settings, parse_settings, settings_path
+from nightshift.core.text import count
+from nightshift.delivery import telegram
+from nightshift.delivery.handover import rescue
 from nightshift.delivery.post import flush
-from nightshift.store import alerts, outbox
+from nightshift.store import alerts, outbox, spool
+from nightshift.store.config_history import good_path, guard_dir
 from nightshift.store.ledger import open_ledger
 
 ROUTE_KEYS = ("timezone", "quiet_hours", "notify", "agent")
+GUARD_JOB, GUARD_SECONDS = "config-guard", 60
 
 
 def all_clear(context: Context, db: sqlite3.Connection) -> None:
@@ -25,6 +33,8 @@ def all_clear(context: Context, db: sqlite3.Connection) -> None:
     route["timezone"] = getattr(context.zone, "key", None) or route["timezone"]
     # A sender's arguments may hold a token, which must not be copied. Such a route is not kept.
     outbox.remember(db, "route", route if masker(context.home)(str(route)) == str(route) else None)
+    with suppress(Failure):
+        telegram.base_url(context.home)  # Cached now, it outlives a config.yaml that breaks.
     alerts.record(db, alerts.RUNNER, "", context.epoch)
 
 
@@ -37,6 +47,20 @@ def _route(home: Path, db: sqlite3.Connection) -> Settings:
     return parse_settings(outbox.recall(db, "route") or {}, home)
 
 
+def _call_guard(context: Context, db: sqlite3.Connection, complaint: str) -> bool:
+    """Run the config guard, the one job that can cure what stops the runner. Returns whether it said anything."""
+    home, tool = context.home, tool_path(context.home, "config_guard.py")
+    if not (tool.exists() and guard_dir(home).is_dir()):  # It has never run here, so it has no good copy.
+        return False
+    waiting = len(outbox.pending(db))
+    with suppress(Failure, OSError), locked(job_lock(home, GUARD_JOB)) as held:  # The alarm goes out regardless.
+        if held:
+            told = {SPOOL: str(spool.spool_folder(home, GUARD_JOB, 0)), "NIGHTSHIFT_ALARM": complaint}
+            run_in_home(home, [sys.executable, str(tool)], GUARD_SECONDS, variables=told)
+            rescue(context, db, GUARD_JOB, None)
+    return len(outbox.pending(db)) > waiting
+
+
 def sound_alarm(home: Path, error: Exception) -> bool:
     """Queue an alert, once per cause, and try to send it. Returns True if the user was told of it before."""
     try:
@@ -45,8 +69,27 @@ def sound_alarm(home: Path, error: Exception) -> bool:
             with suppress(Failure):
                 zone = clock.find_zone(settings.timezone, "timezone") if settings.timezone else zone
             context = Context(home, settings, zone, clock.now(zone))
-            said = alerts.record(db, alerts.RUNNER, masker(home)(explain(error)), context.epoch)
-            flush(context, db, at_once=bool(said))
+            complaint = masker(home)(explain(error))
+            configs = (settings_path(home), home / "config.yaml")
+            if any(complaint.startswith(str(path)) and good_path(home, path).exists() for path in configs):
+                complaint += " (config_guard.py --restore brings back the last good copy)"
+            # Whoever has just broken the settings is awake, and nothing runs until they mend them.
+            said = alerts.record(db, alerts.RUNNER, complaint, context.epoch, urgent=isinstance(error, UsageError))
+            guard_spoke = _call_guard(context, db, complaint)
+            flush(context, db, at_once=bool(said) or guard_spoke)
+            return not said and not outbox.backoff(db).error
     except (Failure, OSError):
         return False
-    return not said
+
+
+def undelivered_notice(context: Context, db: sqlite3.Connection) -> str:
+    """A line for stderr while the channel fails. Cron's mail may be the one way left, so it gets one a day."""
+    waiting, error = outbox.pending(db), outbox.backoff(db).error
+    if not waiting or not error:
+        return ""
+    if context.trigger != "manual":
+        today = context.now.date().isoformat()
+        if context.epoch - waiting[0].raised_at < clock.HOUR or outbox.recall(db, "complained on") == today:
+            return ""
+        outbox.remember(db, "complained on", today)
+    return f"{count(len(waiting), 'message')} undelivered: {error}"

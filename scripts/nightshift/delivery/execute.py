@@ -10,13 +10,14 @@ from nightshift.core import context as variables
 from nightshift.core.clock import iso_time, start_of_day
 from nightshift.core.context import Context
 from nightshift.core.errors import Failure
-from nightshift.core.gate import Note, is_silence, spool_note
+from nightshift.core.gate import Note, is_quiet, is_silence, spool_note
 from nightshift.core.home import tool_path
 from nightshift.core.jobs import Job
 from nightshift.core.packages import recorded_interpreter
 from nightshift.core.process import find_program, run_in_home
 from nightshift.core.schedule import last_slot
 from nightshift.core.secrets import masker
+from nightshift.core.text import one_line, printable
 from nightshift.delivery.wake import compose, read_prompt, wake
 from nightshift.sources.hermes_cli import find_launcher
 from nightshift.store import ledger, spool
@@ -54,7 +55,9 @@ def _run_into(folder: Path, home: Path, job: Job, told: dict[str, str], reply: s
     finished = run_in_home(home, argv, job.timeout, stdin=reply or "", variables=told, stdout_path=printed)
     if not finished.ok:
         printed.unlink()  # A failed program's output belongs in the alert, not in a message of its own.
-        raise Failure(finished.complaint)
+        is_unquoted = finished.stderr.strip() and not is_quiet(finished.stdout)
+        printed_too = f"; it had printed: {one_line(printable(finished.stdout[-2000:]))}" if is_unquoted else ""
+        raise Failure(finished.complaint + printed_too)
 
 
 def execute(context: Context, db: sqlite3.Connection, job: Job, run_id: int, folder: Path) -> bool:

@@ -12,16 +12,13 @@ from nightshift.store import outbox, spool
 from nightshift.store.database import transaction
 
 
-def message_kind(job: Job | None) -> str:
-    return outbox.ANY_HOUR if job and job.ignore_quiet_hours else outbox.ROUTINE
-
-
 def queue_notes(context: Context, db: sqlite3.Connection, folder: Path, name: str, job: Job | None) -> list[str]:
     """Queue what a spool folder holds and return the new texts. Clear the folder only after the commit."""
     mask, queued = masker(context.home), []
+    usual = outbox.ANY_HOUR if job and job.ignore_quiet_hours else outbox.ROUTINE
     with transaction(db):
         for note in spool.notes_to_send(folder):
-            text, kind = mask(note.text), outbox.URGENT if note.urgent else message_kind(job)
+            text, kind = mask(note.text), outbox.URGENT if note.urgent else usual
             if outbox.enqueue(db, name, text, kind, context.epoch, note.key):
                 queued.append(text)
     return queued

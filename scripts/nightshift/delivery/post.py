@@ -17,7 +17,7 @@ from nightshift.delivery.channels import Channel, open_channel
 from nightshift.delivery.telegram import SlowDown
 from nightshift.store import outbox
 from nightshift.store.database import transaction
-from nightshift.store.outbox import ANY_HOUR, DIGEST, ROUTINE, URGENT, Backoff, Message
+from nightshift.store.outbox import ALERT, ANY_HOUR, DIGEST, ROUTINE, URGENT, Backoff, Message
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = MINUTE, HOUR
 LATE_SECONDS = HOUR  # A message older than this says when it was raised.
@@ -30,12 +30,12 @@ def is_held(message: Message, context: Context) -> bool:
     if message.over_budget_at is not None:
         digest_at = quiet_hours.next_end(datetime.fromtimestamp(message.over_budget_at, context.zone))
         return quiet_hours.covers(context.now) or message.over_budget_at - DAY <= context.epoch < digest_at.timestamp()
-    return message.kind in (ROUTINE, DIGEST) and quiet_hours.covers(context.now)
+    return message.kind in (ROUTINE, ALERT, DIGEST) and quiet_hours.covers(context.now)
 
 
 def belongs_in_digest(message: Message, context: Context) -> bool:
     raised_in_quiet_hours = context.settings.quiet_hours.covers(datetime.fromtimestamp(message.raised_at, context.zone))
-    waited = message.over_budget_at is not None or (message.kind == ROUTINE and raised_in_quiet_hours)
+    waited = message.over_budget_at is not None or (message.kind in (ROUTINE, ALERT) and raised_in_quiet_hours)
     return waited and not message.sent_chars and not is_held(message, context)
 
 
@@ -83,8 +83,6 @@ def flush(context: Context, db: sqlite3.Connection, *, at_once: bool = False) ->
         if error:
             words = shorten(masker(context.home)(explain(error)), 500)
             outbox.remember(db, "backoff", next_backoff(backoff, error, words, context.epoch)._asdict())
-        else:
-            outbox.remember(db, "backoff", Backoff()._asdict())
 
 
 def _fold_digest(context: Context, db: sqlite3.Connection) -> None:
@@ -144,6 +142,7 @@ def _send(context: Context, db: sqlite3.Connection, channel: Channel, message: M
         message = message._replace(sent_chars=message.sent_chars + len(part))
     with transaction(db):
         outbox.remove(db, message)
+        outbox.remember(db, "backoff", Backoff()._asdict())  # Only a delivery shows that the channel works.
         outbox.remember(db, "last_sent_at", context.epoch)
         if message.kind in (ROUTINE, ANY_HOUR):
             outbox.remember(db, "sent", {context.now.date().isoformat(): _sent_today(context, db) + 1})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightshift.core.errors import Failure
-from nightshift.core.hermes_config import read_config_value
+from nightshift.core.hermes_config import cached_config_value
 from nightshift.core.http import fetch
 from nightshift.core.secrets import MASK
 from nightshift.core.settings import Notify
@@ -48,18 +48,23 @@ def find_chat(notify: Notify, env: dict[str, str]) -> Chat | None:
     return chat if chat.token and chat.id else None
 
 
+def base_url(home: Path) -> str:
+    named = cached_config_value(home, "platforms.telegram.extra.base_url", read_only=False)
+    return str(named or DEFAULT_BASE_URL).strip()
+
+
 def send(home: Path, chat: Chat, text: str) -> str:
     """Send one message, and return the id of the chat that got it, which is new if the group was upgraded."""
     if not re.fullmatch(r"\d+:[\w-]+", chat.token, re.ASCII):
         raise Failure("TELEGRAM_BOT_TOKEN is not of the form 123456:ABC...; copy it into .env again")
     if chat.thread_id and not chat.thread_id.isdecimal():
         raise Failure(f'the Telegram thread id "{chat.thread_id}" is not a number; correct it')
-    base_url = str(read_config_value(home, "platforms.telegram.extra.base_url") or DEFAULT_BASE_URL).strip()
+    url = f"{base_url(home)}{chat.token}/sendMessage"
     request: dict[str, Any] = {"chat_id": chat.id, "text": text, "disable_web_page_preview": True}
     if chat.thread_id not in ("", GENERAL_TOPIC):
         request["message_thread_id"] = int(chat.thread_id)
     for _ in range(MAX_TRIES):
-        reply = fetch(home, f"{base_url}{chat.token}/sendMessage", method="POST", json_body=request, proxy=chat.proxy)
+        reply = fetch(home, url, method="POST", json_body=request, proxy=chat.proxy)
         answer = _as_object(reply.json())
         if answer.get("ok") is True:
             return str(request["chat_id"])

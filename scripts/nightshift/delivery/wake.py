@@ -20,13 +20,17 @@ MAX_TURNS = 12
 MAX_PROMPT_BYTES = 120_000  # It travels as one argument, and Linux allows 128 KiB.
 
 
+class NoAnswer(Failure):
+    """The job had work for the agent, and the agent did not answer."""
+
+
 def read_prompt(context: Context, job: Job) -> str:
     path = state_dir(context.home) / "prompts" / job.prompt
     text = read_text(path, MAX_PROMPT_BYTES // 4)
     if text is None:  # Run from a checkout, with nothing installed.
         text = read_text(SCRIPTS.parent / "templates" / "prompts" / job.prompt)
     if not text or not text.strip():
-        raise Failure(f"the prompt {path} is missing or empty; write it, or delete it and run install.py to get ours")
+        raise NoAnswer(f"the prompt {path} is missing or empty; write it, or delete it and run install.py to get ours")
     return text.strip()
 
 
@@ -49,10 +53,10 @@ def wake(context: Context, launcher: list[str], job: Job, prompt: str) -> str:
     finished = run_hermes(launcher, context.home, arguments + (["-m", job.model] if job.model else []), job.timeout)
     if not finished.ok:
         without_session = finished._replace(stderr=re.sub(r"(?m)^session_id: .*$", "", finished.stderr))
-        raise Failure(f"the agent did not answer: {without_session.complaint}")
+        raise NoAnswer(f"the agent did not answer: {without_session.complaint}")
     reply = finished.stdout.strip()
     if reply in ("", "(empty)"):
-        raise Failure("the agent's reply was empty; check the model with `hermes chat`")
+        raise NoAnswer("the agent's reply was empty; check the model with `hermes chat`")
     return reply
 
 

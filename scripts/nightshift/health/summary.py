@@ -17,7 +17,6 @@ from nightshift.core.state import DAMAGED_MARK
 from nightshift.core.text import one_line, shorten
 from nightshift.delivery.post import is_held
 from nightshift.sources import hermes_cron
-from nightshift.sources.hermes_cron import HermesJob
 from nightshift.store import alerts, ledger, outbox
 from nightshift.store.ledger import Run, Standing
 
@@ -51,16 +50,8 @@ def outcome_label(outcome: str) -> str:
     return "woke the agent" if outcome == ledger.WOKE else outcome
 
 
-def readable_hermes_jobs(context: Context) -> list[HermesJob]:
-    """A jobs.json that cannot be read is reported by `hermes_troubles`, and must not stop anything else."""
-    try:
-        return hermes_cron.read_hermes_jobs(context.home)
-    except (Failure, OSError):
-        return []
-
-
 def jobs_health(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], limit: int = -1) -> list[JobHealth]:
-    paused, troubles = hermes_cron.paused_jobs(readable_hermes_jobs(context)), alerts.troubles(db)
+    paused, troubles = hermes_cron.paused_jobs(context.home), alerts.troubles(db)
     healths = []
     for name, job in jobs.items():
         runs = ledger.recent_runs(db, name, limit, context.epoch - RECENT_DAYS * DAY) or ledger.recent_runs(db, name, 1)
@@ -68,9 +59,14 @@ def jobs_health(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], 
         if runs and runs[0].outcome == ledger.RUNNING and not is_running:
             runs[0] = runs[0]._replace(outcome=ledger.INTERRUPTED)
         slot = None if name in paused else ledger.owed_slot(db, context, job)
+        free_since = runs[0].started_at + runs[0].seconds if runs else 0  # A long run is not lateness.
         if job.off or name in paused:
             state = OFF if job.off else PAUSED
-        elif slot is not None and context.epoch - slot > ledger.OVERDUE_SECONDS and not is_running:
+        elif (
+            slot is not None
+            and context.epoch - max(slot, min(free_since, context.epoch)) > ledger.OVERDUE_SECONDS
+            and not is_running
+        ):
             state = OVERDUE
         else:
             state = outcome_label(runs[0].outcome) if runs else NEVER_RAN

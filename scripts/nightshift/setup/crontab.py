@@ -34,18 +34,21 @@ def _markers(site: Site) -> tuple[str, str]:
 
 
 def _job_of(site: Site, line: str) -> str | None:
-    """The job that a line runs, if the line is an entry of ours for this home, commented out or not."""
-    found = re.search(r"/run_job\.py'? ([\w-]+) --if-due --hermes-home (.+)$", line)
+    """The job that a line runs, if it is exactly an entry of ours for this home, commented out or not."""
+    found = re.fullmatch(r"#* ?[\d,*]+ \* \* \* \* (.+)", line)
     with suppress(ValueError):
-        words = shlex.split(found[2].replace(r"\%", "%")) if found else []
-        if found and words and os.path.realpath(words[0]) == os.path.realpath(site.home):
-            return found[1]
+        _, runner, job, *flags, home = shlex.split(found[1].replace(r"\%", "%")) if found else []
+        is_same_home = os.path.realpath(home) == os.path.realpath(site.home)
+        if runner.endswith("/run_job.py") and flags == ["--if-due", "--hermes-home"] and is_same_home:
+            return job
     return None
 
 
 def with_block(site: Site, table: str, entries: list[str]) -> str:
     """Return `table` with our block replaced in place. A line that the user put inside it moves below it."""
     markers = _markers(site)
+    if not entries and markers[0] not in table:
+        return table  # Whatever starts our runner here, the user wrote it.
     lines = re.findall(r"[^\n]*\n|[^\n]+", table)
     is_ours = [line.strip() in markers or _job_of(site, line.strip()) is not None for line in lines]
     start = is_ours.index(True) if True in is_ours else len(lines)
@@ -87,7 +90,8 @@ def _read(site: Site) -> str:
 
 
 def installed(site: Site) -> list[tuple[str, str]]:
-    lines = (line.strip() for line in _read(site).split("\n"))
+    table = _read(site)
+    lines = [line.strip() for line in table.split("\n")] if _markers(site)[0] in table else []
     return [(job, line) for line in lines if not line.startswith("#") and (job := _job_of(site, line))]
 
 

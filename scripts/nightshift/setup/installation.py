@@ -31,7 +31,7 @@ from nightshift.setup.findings import NOTE, OK, PROBLEM, WARNING, Finding
 from nightshift.setup.payload import Payload, load_payload, parse_groups
 from nightshift.setup.site import Site
 from nightshift.sources.hermes_cli import find_launcher
-from nightshift.sources.hermes_cron import paused_jobs, read_hermes_jobs
+from nightshift.sources.hermes_cron import paused_jobs
 from nightshift.store import ledger
 from nightshift.store.database import transaction
 
@@ -95,10 +95,14 @@ def install(root: Path, home: Path, options: Options) -> Iterator[Finding]:
         leaving = schedulers.others_with_entries(site, chosen, before.scheduler if before else "")
         if chosen != schedulers.NONE:
             schedulers.differences(chosen, site, schedulers.scheduled(jobs))  # Refuses now what it could not write.
-        backups = None if options.dry_run else _write_files(context, payload, plan, before, manifest, jobs)
+        # The old scheduler stays, and stays on record, until the new one has its entries. Overlap is harmless.
+        interim = manifest._replace(scheduler=before.scheduler) if before else manifest
+        backups = None if options.dry_run else _write_files(context, payload, plan, before, interim, jobs)
         yield from _describe_copies(plan, backups)
-        yield from _clear(site, leaving, options.dry_run)
         yield from _schedule(site, chosen, schedulers.scheduled(jobs), options.dry_run)
+        if interim != manifest and not options.dry_run:
+            write_manifest(home, manifest)
+        yield from _clear(site, leaving, options.dry_run)
     yield from advice
 
 
@@ -186,7 +190,8 @@ def _describe_copies(plan: CopyPlan, backups: Path | None) -> Iterator[Finding]:
         yield Finding(NOTE, f"Replaced {name}; yours is in {backups}" if backups else f"Would replace {name}")
     for name, reason in plan.spared.items():
         cure = "" if reason == copying.RETIRED else "; --force replaces it and keeps a backup"
-        yield Finding(WARNING, f"Spared {name}: {reason}{cure}")
+        effect = ", so no job runs it" if reason == copying.FOREIGN and name.count("/") == 1 else ""
+        yield Finding(WARNING, f"Spared {name}: {reason}{effect}{cure}")
 
 
 def _clear(site: Site, names: list[str], dry_run: bool) -> Iterator[Finding]:
@@ -209,7 +214,7 @@ def _schedule(site: Site, name: str, jobs: list[Job], dry_run: bool) -> Iterator
             yield Finding(WARNING, f"Wrote {name} entries for {listing}, but they will not run yet:\n{trouble}")
         else:
             yield Finding(OK, f"Scheduled with {name}: {listing}")
-        if name == "hermes" and (paused := paused_jobs(read_hermes_jobs(site.home))):
+        if name == "hermes" and (paused := paused_jobs(site.home)):
             yield Finding(NOTE, f"Left paused, as you set them in Hermes: {', '.join(sorted(paused))}")
     yield from schedulers.caveats(name)
 

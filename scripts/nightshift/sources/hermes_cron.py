@@ -73,9 +73,17 @@ def _job(record: dict[str, Any]) -> HermesJob:
     )
 
 
-def paused_jobs(hermes_jobs: list[HermesJob]) -> set[str]:
+def our_hermes_jobs(home: Path) -> list[HermesJob]:
+    """Those that start a job of ours. The watchdog reports a file that cannot be read; it must stop nothing else."""
+    try:
+        return [job for job in read_hermes_jobs(home) if job.runs]
+    except (Failure, OSError):
+        return []
+
+
+def paused_jobs(home: Path) -> set[str]:
     """The Nightshift jobs that the user paused in Hermes."""
-    return {job.runs for job in hermes_jobs if job.runs and not job.active}
+    return {job.runs for job in our_hermes_jobs(home) if not job.active}
 
 
 def last_tick(home: Path) -> float | None:

@@ -19,6 +19,8 @@ HUMAN_SOURCES = frozenset(
 )
 PRIVATE_CHAT_TYPES = ("", "dm", "private")
 COPYING_ENDS = ("compression", "branched")  # A session that ended so has children that start with copies.
+# Epoch seconds. One row in milliseconds, or with no usable time, must not stop every reader for good.
+_TIME = "max(86400, min(CASE WHEN timestamp + 0 > 1e11 THEN timestamp / 1e3 ELSE coalesce(timestamp, 0) + 0 END, 1e10))"
 NO_WORDS = hash(("", ""))
 COPY_WINDOW_SECONDS = 30  # A compaction writes all its rows at once.
 _SESSION_COLUMNS = [
@@ -126,12 +128,12 @@ class History:
 
     def undone(self, after_id: int) -> list[tuple[int, str, float]]:
         """The id, session and time of each row after `after_id` that the user took back."""
-        query = f"SELECT id, session_id, timestamp FROM messages WHERE id > ? AND NOT {self._kept}"
+        query = f"SELECT id, session_id, {_TIME} FROM messages WHERE id > ? AND NOT {self._kept}"
         return self.db.execute(query, (after_id,)).fetchall()
 
     def activity(self, after_id: int) -> list[tuple[Conversation | None, float]]:
         """The conversation and time of each row after `after_id`, without reading any text."""
-        query = "SELECT session_id, timestamp FROM messages WHERE id > ? AND role IN ('user', 'assistant')"
+        query = f"SELECT session_id, {_TIME} FROM messages WHERE id > ? AND role IN ('user', 'assistant')"
         return [(self.conversation(session), at) for session, at in self.db.execute(query, (after_id,))]
 
     def conversation(self, session_id: str) -> Conversation | None:
@@ -150,7 +152,7 @@ class History:
         ids: Iterable[int] | None = None,
     ) -> Iterator[Message]:
         """Yield the messages that pass every given filter, in the order stored."""
-        query = f"SELECT id, session_id, role, timestamp, content FROM messages WHERE {self._kept}"
+        query = f"SELECT id, session_id, role, {_TIME}, content FROM messages WHERE {self._kept}"
         query += f" AND role IN ({_marks(roles)})"
         values: list[Any] = [*roles]
         if after_id:
@@ -218,7 +220,7 @@ class History:
 
     def _rows(self, conversation: Conversation, sessions: list[str]) -> list[Row]:
         query = (
-            f"SELECT id, session_id, role, timestamp, content, {self._live} FROM messages"
+            f"SELECT id, session_id, role, {_TIME}, content, {self._live} FROM messages"
             f" WHERE session_id IN ({_marks(sessions)}) AND role IN ('user', 'assistant') AND {self._kept}"
         )
         rows = []

@@ -21,9 +21,10 @@ MAX_CAUSES_A_DAY = 5  # Ids that `cause_of` does not recognise must not become a
 MAX_ERROR_CHARS = 500
 _VARYING = r"""(?x)
     (?P<status> \b(?:http|status|code|error|errno|exit|signal)\W{1,3}\d{1,3}(?![\w:.-]\w|\w) )
-  | \b(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|am|pm)\b
+  | \b(?:mon|tue|wed|thu|fri|sat|sun|(?:mon|tues|wednes|thurs|fri|satur|sun)day|am|pm)\b
+  | \b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?\b
   | \b(?:id|uuid|request|trace|session)[=:]\s?[\w-]+ | \btmp[._]?\w{6,} | \b[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}\b
-  | (?<![a-z0-9_])[a-z_]*\d[a-z0-9_]*
+  | (?<![a-z0-9_])[a-z_]*\d[a-z0-9_]* | \b[a-f]{7,}\b
 """
 
 
@@ -79,7 +80,7 @@ def troubles(db: sqlite3.Connection) -> dict[str, Trouble]:
 
 
 def record(
-    db: sqlite3.Connection, subject: str, error: str, now: float, *, kind: str = outbox.ROUTINE, cause: str = ""
+    db: sqlite3.Connection, subject: str, error: str, now: float, *, urgent: bool = False, cause: str = ""
 ) -> str:
     """Note that `subject` failed with the masked `error`, or passed if that is empty. Queues and returns any alert."""
     with transaction(db):
@@ -97,7 +98,7 @@ def record(
         else:
             forget_trouble(db, subject)
         if words:
-            outbox.enqueue(db, subject, f"Nightshift: {words}", kind, now)
+            outbox.enqueue(db, subject, f"Nightshift: {words}", outbox.URGENT if urgent else outbox.ALERT, now)
     return words
 
 

@@ -22,7 +22,7 @@ MIGRATIONS = (
     """
     CREATE TABLE jobs (
         name TEXT PRIMARY KEY, schedule TEXT NOT NULL, settled_at REAL NOT NULL,
-        good_run INTEGER NOT NULL DEFAULT 0, good_at REAL, error TEXT, error_at REAL,
+        closed_run INTEGER NOT NULL DEFAULT 0, good_at REAL, error TEXT, error_at REAL,
         wakes INTEGER NOT NULL DEFAULT 0, wakes_avoided INTEGER NOT NULL DEFAULT 0);
     CREATE TABLE runs (
         id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, started_by TEXT NOT NULL, started_at REAL NOT NULL,
@@ -51,7 +51,7 @@ class Standing(NamedTuple):
 
     schedule: str
     settled_at: float  # It owes no slot up to this time.
-    good_run: int = 0
+    closed_run: int = 0  # The last run whose program got to its end; see store/spool.py.
     good_at: float | None = None
     error: str | None = None
     error_at: float | None = None
@@ -136,9 +136,13 @@ def finish_run(db: sqlite3.Connection, job: Job, run: Run, *, wake_avoided: bool
     query = "UPDATE jobs SET settled_at = max(settled_at, ?), wakes_avoided = wakes_avoided + ? WHERE name = ?"
     db.execute(query, (run.started_at, wake_avoided, job.name))
     if run.outcome in GOOD_OUTCOMES:
-        db.execute("UPDATE jobs SET good_run = ?, good_at = ? WHERE name = ?", (run.id, run.started_at, job.name))
+        db.execute("UPDATE jobs SET good_at = ? WHERE name = ?", (run.started_at, job.name))
     else:
         db.execute("UPDATE jobs SET error = ?, error_at = ? WHERE name = ?", (run.error, run.started_at, job.name))
+
+
+def close_spool(db: sqlite3.Connection, run: Run) -> None:
+    db.execute("UPDATE jobs SET closed_run = ? WHERE name = ?", (run.id, run.job))
 
 
 def mark_interrupted(db: sqlite3.Connection, run_id: int) -> None:

@@ -13,7 +13,7 @@ from nightshift.store.database import transaction
 ROUTINE = "routine"  # Waits out quiet hours, and counts against the daily budget.
 ANY_HOUR = "any-hour"  # Only counts against the budget.
 URGENT = "urgent"  # Neither.
-DIGEST = "digest"  # Only waits out quiet hours.
+ALERT, DIGEST = "alert", "digest"  # Only wait out quiet hours: both are rare by their own rules.
 MAX_MESSAGE_CHARS = 40_000  # Ten Telegram messages.
 KEY_DAYS = 35
 

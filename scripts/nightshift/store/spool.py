@@ -1,7 +1,7 @@
 """nightshift/spool/: what a job has said, on disk from that moment until it is in the outbox.
 
-A job's folder is named after its last good run. So a retry after a crash or a failure uses the same name,
-and a note that is raised again gets the same key and is sent once.
+A job's folder is named after the last run that got to its end. So a retry after a crash or a failure uses the
+same name, and a note that is raised again gets the same key and is sent once.
 
     spool/JOB.RUN/*.json    notes from `gate.report`
     spool/JOB.RUN/stdout    whatever the program printed
@@ -23,8 +23,8 @@ from nightshift.core.text import digest
 STDOUT, ANSWER = "stdout", "answer"
 
 
-def spool_folder(home: Path, job: str, good_run: int) -> Path:
-    return state_dir(home) / "spool" / f"{job}.{good_run}"
+def spool_folder(home: Path, job: str, closed_run: int) -> Path:
+    return state_dir(home) / "spool" / f"{job}.{closed_run}"
 
 
 def leftovers(home: Path) -> dict[Path, str]:

@@ -1,0 +1,90 @@
+"""Make outside text fit for a note: no tracking links, and nothing that a note editor would load or run."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
+
+from nightshift.core.text import printable
+
+_TRACKING_HOST = r"""(?x)
+    ^(?:clicks?|links?|track(?:ing|er)?|trk|clk|ablink|elinks?|url\d+|e?mail\.mg[\w-]*)\d*\.(?!springer\.)[\w-]+\.
+  | (?:^|\.)(?:list-manage|convertkit-mail\d*|kit-mail\d*|mandrillapp|hubspotlinks|awstrack|sendgrid|mailgun|rs6
+      |cmail\d+|createsend\d*|mjt|sendibt\d+|sendibm\d+|klclick\d*|sparkpostmail|pstmrk|mlsend\d*|exct)\.\w+$"""
+_TRACKING_PATH = r"""(?ix) ^/(?:(?:ls|wf|track|tr)/(?:click|open|cl)|ss/c/|CL0/|redirect/\d|app-link/)
+  | ^/redirect/[0-9a-f-]{30} | ^/r/[0-9a-f]{8}\?m= | (?:/|=)(?:unsub(?:scribe)?|opt-?out|disable_email)(?:[/?&.]|$)"""
+_TRACKING_PARAMETER = r"""(?ix) (?:utm|mc|_hs|hsa|ck|vero|oly|ml|mtm|pk|_bhl?)[_a-z]*_\w+ | _hs\w+ | _bhlid | _kx
+  | (?:fb|g|d|ms|y)clid | mkt_tok | token | jwt_token | e?mail | subscriber\w* | recipient\w* | triedRedirect
+  | isFreemail | spm | e | r | uuid | elq\w*"""
+_REDIRECT_PARAMETERS = ("url", "u", "target", "redirect", "redirect_url", "dest", "destination")
+_ADDRESS = r"[\w.+-]{1,64}@[\w-]+\.[a-z]{2}"
+_LINK = r"\[([^\[\]\n]{0,500})\]\((https?://[^\s)]+)\)"
+_BARE_URL = r"(?:[<(\[] ?)?(https?://[!#-'*-;=?-Z^-~]+(?:\([\w%-]+\)[!#-'*-;=?-Z^-~]*)*)(?: ?[>)\]])?"
+
+
+def _is_opaque(text: str) -> bool:
+    """A long run of mixed letters and digits, as a per-reader token is, and a commit id or a slug is not."""
+    runs = re.findall(r"[\w-]{60,}", text, re.ASCII)
+    return any(len(re.findall(r"[a-z][A-Z]|[A-Z]\d|\d[A-Z]", run)) > len(run) / 10 for run in runs)
+
+
+def clean_url(url: str) -> str:
+    """Return where a link leads without what identifies the reader, or "" if only following it would tell."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+    except ValueError:
+        return ""
+    if parts.scheme not in ("http", "https") or not host:
+        return ""
+    is_tracker = re.search(_TRACKING_HOST, host) or re.search(_TRACKING_PATH, f"{parts.path}?{parts.query}")
+    for name, value in parse_qsl(parts.query):
+        is_target = name.lower() in _REDIRECT_PARAMETERS or (name, parts.path) == ("q", "/url")
+        if is_target and value.startswith(("http://", "https://")) and len(url) < 4000:
+            return clean_url(re.sub(r"[\s()<>]", lambda found: f"%{ord(found[0]) % 256:02X}", value))
+    if is_tracker or _is_opaque(parts.path) or re.search(_ADDRESS, unquote(parts.path)):
+        return ""
+
+    def is_harmless(pair: str) -> bool:
+        is_personal = re.search(_ADDRESS, unquote(pair)) or _is_opaque(pair)
+        return not is_personal and not re.fullmatch(_TRACKING_PARAMETER, pair.partition("=")[0])
+
+    query = "&".join(filter(is_harmless, parts.query.split("&")))
+    return urlunsplit(parts._replace(query=query, fragment=parts.fragment if is_harmless(parts.fragment) else ""))
+
+
+def _without_tracking(found: re.Match[str]) -> str:
+    label, target, bare = found.groups()
+    if target:
+        url = clean_url(target)
+        return url if label.startswith(("http://", "https://")) else f"[{label}]({url})" if url else label
+    address = bare.rstrip(".,;:!?*'")
+    before, _, after = found[0].partition(address)
+    url = clean_url(address)
+    if before and after[-1:] in (">", ")", "]") and (not url or before.startswith("<")):
+        return url
+    return before + url + after
+
+
+def strip_tracking(text: str) -> str:
+    return re.sub(f"{_LINK}|{_BARE_URL}", _without_tracking, text, flags=re.IGNORECASE)
+
+
+def defuse(text: str) -> str:
+    """No HTML, no image or embed, no link but to the web, and no code block that a plugin would run."""
+    text = re.sub(r"<(?=[A-Za-z/!?%])", "&lt;", printable(text))
+    text = re.sub(r"!(?=\[)", "! ", text)
+    text = re.sub(r"\]\((?!https?://)", "] (", text)
+    return re.sub(r"(```+|~~~+)[ \t]*[\w-]+|(`)\$?=", lambda found: found[1] or f"{found[2]}\u200a=", text)
+
+
+def yaml_value(value: object) -> str:
+    """JSON is also YAML, once the characters that YAML forbids or reads as line ends are escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def front_matter(fields: Mapping[str, object]) -> str:
+    return "---\n" + "".join(f"{key}: {yaml_value(value)}\n" for key, value in fields.items()) + "---\n"

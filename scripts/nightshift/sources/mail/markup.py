@@ -1,0 +1,140 @@
+"""Reduce the HTML of a mail to what its reader sees, as plain text or as Markdown."""
+
+from __future__ import annotations
+
+import re
+from html.parser import HTMLParser
+from typing import NamedTuple
+
+VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
+UNSEEN = {"style", "script", "title", "template", "svg", "xml", "select"}
+PARAGRAPHS = {"p", "div", "table", "ul", "ol", "dl", "blockquote", "pre", "hr", "center", "section", "article"}
+HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+LINES = {"tr", "li", "dt", "dd", "caption", "figcaption", "header", "footer", "address"}
+CLOSED_BY_THEIR_LIKE = {"p", "li", "td", "tr", "a"}
+MAX_DEPTH = 400
+# Not font-size:0, which layouts put on the boxes around their visible text.
+_HIDING_STYLE = r"""(?ix) (?<![\w-]) (?: display\s*:\s*none | visibility\s*:\s*hidden
+    | (?:opacity|max-height)\s*:\s*0(?![.\d]*[1-9]) | height\s*:\s*0(?![.\d]*[1-9]) (?=.*overflow\s*:\s*hidden) )"""
+_HIDING_CLASS = r"(?i)pre-?header|preview[-_]?text|(?:^|\s)preview(?:\s|$)"
+# Preheaders are padded with these. Joiners between other letters belong to emoji and to Persian.
+_PADDING = "[\u200b\u034f\u00ad\ufeff\u2060]|(?<![^\\s -~\u200b-\u200d\u034f])[\u200c\u200d]"
+
+
+class Page(NamedTuple):
+    text: str
+    links: list[tuple[str, str]]  # Label and target.
+
+
+class _Open(NamedTuple):
+    tag: str
+    hidden: bool
+    start: int  # Where its content begins in the output.
+    href: str
+
+
+def drop_padding(text: str) -> str:
+    return re.sub(_PADDING, "", text)
+
+
+def tidy(text: str) -> str:
+    lines = (line.rstrip() for line in text.split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n")
+
+
+def _is_hidden(tag: str, attributes: dict[str, str]) -> bool:
+    if tag in ("html", "body"):
+        return False
+    named = f"{attributes.get('class', '')} {attributes.get('id', '')}"
+    styled = re.search(_HIDING_STYLE, attributes.get("style", "")[:2000])
+    return tag in UNSEEN or "hidden" in attributes or bool(styled or re.search(_HIDING_CLASS, named))
+
+
+class _Reader(HTMLParser):
+    def __init__(self, markdown: bool) -> None:
+        super().__init__()
+        self.markdown = markdown
+        self.out: list[str] = []
+        self.open: list[_Open] = []
+        self.links: list[tuple[str, str]] = []
+
+    @property
+    def hidden(self) -> bool:
+        return bool(self.open) and self.open[-1].hidden
+
+    def end_line(self, breaks: int) -> None:
+        tail = "".join(self.out[-3:]).rstrip(" ")
+        if missing := max(0, breaks - (len(tail) - len(tail.rstrip("\n")))):
+            self.out.append("\n" * missing)
+
+    def separate(self, tag: str) -> None:
+        if tag in PARAGRAPHS or tag in HEADINGS:
+            self.end_line(1 if tag == "div" and not self.markdown else 2)
+        elif tag in LINES:
+            self.end_line(2 if tag == "tr" and self.markdown else 1)
+        elif tag in ("td", "th"):
+            self.handle_data(" ")
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if self.open and (top := self.open[-1].tag) in CLOSED_BY_THEIR_LIKE:
+            ends_paragraph = top == "p" and (tag in PARAGRAPHS or tag in HEADINGS)
+            if top == tag or ends_paragraph:
+                self.handle_endtag(top)
+        attributes = {name: value or "" for name, value in attrs}
+        hidden = self.hidden or _is_hidden(tag, attributes)
+        if not hidden:
+            self.separate(tag)
+            self.out += ["\n"] if tag == "br" else []
+        if tag not in VOID and len(self.open) < MAX_DEPTH:
+            self.open.append(_Open(tag, hidden, len(self.out), attributes.get("href", "").strip()))
+
+    def handle_endtag(self, tag: str) -> None:
+        if any(element.tag == tag for element in reversed(self.open)):
+            while self.close_element().tag != tag:
+                pass
+
+    def close_element(self) -> _Open:
+        element = self.open.pop()
+        if not element.hidden:
+            if element.tag in HEADINGS or element.tag in ("a", "li", "blockquote", "pre"):
+                self.out[element.start :] = [self.dress(element, "".join(self.out[element.start :]))]
+            self.separate(element.tag)
+        return element
+
+    def dress(self, element: _Open, content: str) -> str:
+        words = " ".join(content.split())
+        if element.tag == "a" and words:
+            self.links.append((words, element.href))
+        if not self.markdown or not words:
+            return content
+        if element.tag in HEADINGS:  # The note's own title and sections take the first two levels.
+            return f"{'#' * min(6, int(element.tag[1]) + 2)} {words}"
+        if element.tag == "a":
+            if not element.href.lower().startswith(("http://", "https://")) or "\n" in content.strip():
+                return content
+            target = re.sub(r"[\s()<>]", lambda found: f"%{ord(found[0]) % 256:02X}", element.href)
+            label = words.replace("[", "(").replace("]", ")")
+            return content.replace(content.strip(), f"[{label}]({target})", 1)
+        if element.tag == "li":
+            return "- " + tidy(content).strip().replace("\n", "\n  ")
+        return re.sub(r"(?m)^", "> " if element.tag == "blockquote" else "    ", tidy(content))
+
+    def handle_data(self, data: str) -> None:
+        if self.hidden:
+            return
+        data = drop_padding(data)
+        if not any(element.tag == "pre" for element in self.open):
+            data = re.sub(r"\s+", " ", data)
+            if not self.out or self.out[-1].endswith((" ", "\n")):
+                data = data.lstrip(" ")
+        self.out += [data] if data else []
+
+
+def read_html(html: str, *, markdown: bool) -> Page:
+    reader = _Reader(markdown)
+    # Word's <![if ...]> and its broken kin make the parser of some Python releases raise.
+    reader.feed(re.sub(r"<!\[(?:[^<>]{0,200}>)?", "", html))
+    reader.close()
+    while reader.open:
+        reader.close_element()
+    return Page(tidy("".join(reader.out)), reader.links)

@@ -1,0 +1,234 @@
+"""Decode a message as it is really sent. The standard library splits it into parts; the rest is done here."""
+
+from __future__ import annotations
+
+import binascii
+import re
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from email import message_from_bytes
+from email.message import Message
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+from nightshift.core.clock import parse_time
+from nightshift.core.errors import Failure
+from nightshift.core.files import decode
+from nightshift.core.text import one_line, printable
+from nightshift.sources.mail.charsets import decode_base64, decode_text, decode_words, hide_words
+from nightshift.sources.mail.markup import read_html, tidy
+
+MAX_HEADER_CHARS = 4000
+MAX_PART_CHARS = 1_000_000
+MAX_NESTING = 20
+STUB_CHARS = 500  # A plain part this short may only say "open this in another program".
+_HEADER_LINE = rb"([!-9;-~]+)[ \t]*:"
+_ADDRESS = r"""[^\s<>(),;:"@]{1,200}@[^\s<>(),;:"]+"""
+
+
+class Body(NamedTuple):
+    """One stretch of a message, in the forms that it came in. Either may be empty."""
+
+    plain: str = ""
+    html: str = ""
+
+
+class Mail(NamedTuple):
+    subject: str
+    name: str
+    address: str
+    date: datetime | None
+    headers: dict[str, str]  # Of the top level only: the first of each, by its name in lower case.
+    bodies: list[Body]
+
+    @property
+    def sender(self) -> str:
+        return f"{self.name} <{self.address}>" if self.name and self.address else self.name or self.address
+
+
+def _repair(raw: bytes) -> bytes:
+    """Undo what saving a file does to a message, and mend the lines at which the parser would stop reading headers."""
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")) or raw[:4].count(0) == 2:
+        raw = decode(raw).encode()
+    raw = raw.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if b"\n" not in raw[:2000]:
+        raw = raw.replace(b"\r", b"\n")
+    gap = re.search(rb"\n\r*\n", raw)
+    end = gap.start() if gap else len(raw)
+    lines = [line.rstrip(b"\r") for line in raw[:end].split(b"\n")]
+    if re.match(rb">?From (?![ \t]*:)", lines[0]):
+        del lines[0]
+    starts = {number for number, line in enumerate(lines) if re.match(_HEADER_LINE, line)}
+    for number in range(max(starts, default=-1) + 1):
+        if number in starts:
+            lines[number] = re.sub(_HEADER_LINE, rb"\1:", lines[number], count=1)
+        elif not lines[number].startswith((b" ", b"\t")):
+            lines[number] = b" " + lines[number]
+    return b"\n".join(lines) + (b"\n\n" + raw[gap.end() :] if gap else b"\n")
+
+
+def _raw_headers(part: Message) -> dict[str, bytes]:
+    headers: dict[str, bytes] = {}
+    for name, value in part.raw_items():
+        unfolded = re.sub(r"\r?\n", "", str(value)[:MAX_HEADER_CHARS]).strip()
+        if unfolded:
+            headers.setdefault(name.lower(), unfolded.encode("utf-8", "surrogateescape"))
+    return headers
+
+
+def _parameter(header: bytes, name: str) -> str:
+    found = re.search(rf"""(?i)\b{name}\s*=\s*["']*([^\s"';,]+)""", header.decode("latin-1"))
+    return found[1].lower() if found else ""
+
+
+def _payload(part: Message, encoding: bytes) -> bytes:
+    """Undo the transfer encoding, however it is spelt."""
+    name = re.sub(rb"[^a-z0-9]", b"", encoding.lower())
+    del part["content-transfer-encoding"]
+    if b"uue" in name:
+        part["content-transfer-encoding"] = "x-uuencode"
+    raw = part.get_payload(decode=True)
+    if not isinstance(raw, bytes):
+        return b""
+    if name.startswith(b"quot"):
+        return binascii.a2b_qp(re.sub(rb"=[ \t]+(?=\r?\n)", b"=", raw))
+    if name.startswith(b"base64"):
+        # A list server may have added a plain footer, or a gateway may have decoded the whole.
+        prose = re.search(rb"(?m)^(?:[-_]{2}|.*?\w \w+ \w)", raw)
+        end = prose.start() if prose else len(raw)
+        return decode_base64(raw[:end]) + raw[end:]
+    return raw
+
+
+def _unflow(text: str, delete_space: bool) -> str:
+    """format=flowed: a line that ends in a space goes on in the next, if both are quoted alike."""
+    lines: list[str] = []
+    flowing = None
+    for line in text.split("\n"):
+        quotes = line[: len(line) - len(line.lstrip(">"))]
+        words = line[len(quotes) :].removeprefix(" ")
+        flows = words.endswith(" ") and words != "-- "
+        words = words[:-1] if flows and delete_space else words
+        if flowing == quotes and words:
+            lines[-1] += words
+        else:
+            lines.append(f"{quotes} {words}" if quotes else words)
+        flowing = quotes if flows else None
+    return "\n".join(lines)
+
+
+def _text_body(raw: bytes, kind: str, content_type: bytes) -> Body:
+    charset = _parameter(content_type, "charset")
+    if kind == "text/html" and not charset:
+        charset = _parameter(raw[:4000], "charset")
+    text = re.sub(r"\r+\n?", "\n", decode_text(raw, charset)[:MAX_PART_CHARS])
+    if kind == "text/html" or re.match(r"(?i)\s*<(?:!doctype html|html)\b", text):
+        return Body(html=text)
+    if kind in ("text/enriched", "text/richtext"):
+        text = re.sub(r"(?is)<param>[^<]*</param>|(?<!<)</?[\w-]+>", "", text).replace("<<", "<")
+    if _parameter(content_type, "format") == "flowed":
+        text = _unflow(text, _parameter(content_type, "delsp") == "yes")
+    return Body(plain=text)
+
+
+def _children(part: Message, headers: dict[str, bytes]) -> list[Message]:
+    """The parts of a multipart, also where its declared boundary is missing or wrong."""
+    if part.is_multipart():
+        return [child for child in part.get_payload() if isinstance(child, Message)]
+    raw = _payload(part, headers.get("content-transfer-encoding", b""))
+    boundary = re.search(rb"(?im)^--(\S[^\r\n]{0,200}?)[ \t]*\r?\n(?=content-)", raw)
+    pieces = re.split(rb"(?m)^--" + re.escape(boundary[1]) + rb"(?:--)?[ \t]*\r?$\n?", raw)[1:] if boundary else []
+    return [message_from_bytes(piece) for piece in pieces or [b"\n" + raw]]
+
+
+def _status_text(block: Message) -> str:
+    """The parser reads each paragraph of a bounce's status as a message. Some servers explain themselves only there."""
+    fields = (f"{name}: {decode_text(value)}\n" for name, value in _raw_headers(block).items())
+    return "".join(fields) + _text_body(_payload(block, b""), "text/plain", b"").plain
+
+
+def _bodies(part: Message, fallback: bool, depth: int = 0) -> Iterator[Body]:
+    """With `fallback`, inline files, delivery reports and enclosed messages count as text too."""
+    headers = _raw_headers(part)
+    content_type, disposition = headers.get("content-type", b""), headers.get("content-disposition", b"").lower()
+    named = re.match(r'"?([\w.+-]+/[\w.+-]+)', content_type.decode("latin-1").lower())
+    kind = named[1] if named else part.get_default_type()
+    if depth > MAX_NESTING:
+        return
+    if kind.startswith("multipart/"):
+        found = [list(_bodies(child, fallback, depth + 1)) for child in _children(part, headers)]
+        if kind == "multipart/alternative":
+            plains = ("\n\n".join(body.plain for body in bodies if body.plain) for bodies in found)
+            htmls = ("<p>".join(body.html for body in bodies if body.html) for bodies in reversed(found))
+            yield Body(next(filter(str.strip, plains), ""), next(filter(str.strip, htmls), ""))
+        else:
+            yield from (body for bodies in found for body in bodies)
+    elif kind in ("message/rfc822", "message/global"):
+        for enclosed in _children(part, headers) if fallback else []:
+            yield from _bodies(enclosed, fallback, depth + 1)
+    elif kind == "message/delivery-status" and fallback:
+        yield Body("\n\n".join(map(_status_text, _children(part, headers))))
+    elif kind in ("text/plain", "text/html", "text/enriched", "text/richtext", "text/markdown"):
+        is_file = re.search(rb"(?i)name[*\d]*\s*=", disposition + content_type)
+        if not disposition.startswith(b"attachment") and (fallback or not is_file):
+            yield _text_body(_payload(part, headers.get("content-transfer-encoding", b"")), kind, content_type)
+
+
+def _clean(text: str) -> str:
+    return one_line(printable(decode_words(text).replace("\r", " ")))
+
+
+def parse_sender(header: str) -> tuple[str, str]:
+    """Return the name and address of the first mailbox. An unquoted comma or @ in a name is part of the name."""
+    shape = re.sub(r'"(?:\\.|[^"\\])*"(?!@)', lambda found: "_" * len(found[0]), hide_words(header))
+    comment = re.search(r"\(([^<>]*)\)", shape)
+    shape = re.sub(r"\([^()]*\)", lambda found: " " * len(found[0]), shape)
+    angled, bare = re.search(r"<([^<>]*)(?:>|$)", shape), re.search(rf'(?:"[^"]*"@[\w.-]+|{_ADDRESS})', shape)
+    if bare and (not angled or "," in shape[bare.end() : angled.start()]):
+        name, address = header[: bare.start()], header[bare.start() : bare.end()]
+    elif angled:
+        name, address = header[: angled.start()], header[angled.start(1) : angled.end(1)]
+        address = re.sub(r"\([^()]*\)|^\s*(?:mailto|@[^:]*):", "", address)
+    else:
+        inside = decode_words(header).strip('" ')  # Some mailers encode or quote the whole header.
+        return parse_sender(inside) if "@" in inside and len(inside) < len(header) else (_clean(inside), "")
+    if shape.rstrip().endswith(";"):  # A group: "Team: a@example.org;".
+        name = name[shape.find(":", 0, len(name)) + 1 :]
+    if not name.strip() and comment:
+        name = header[comment.start(1) : comment.end(1)]
+    name = re.sub(r'\\(.)|"', lambda found: found[1] or "", name)
+    return re.sub(r"""^(["'])(.*)\1$""", r"\2", _clean(name).strip(" ,")), _clean(address).strip("'")
+
+
+def parse_date(header: str) -> datetime | None:
+    """A time without a zone is taken as UTC. An impossible one is None."""
+    text = re.sub(r"(?:GMT|UTC)?([+-]\d\d):?(\d\d)\s*(?:\(.*)?$", r" \1\2", header.strip())
+    try:
+        moment = parse_time(header, timezone.utc) if re.match(r"\d{4}[-/]", text) else parsedate_to_datetime(text)
+    except (Failure, ValueError, TypeError, IndexError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc) if 1970 < moment.year < 2200 else None
+
+
+def parse_mail(raw: bytes) -> Mail:
+    repaired = _repair(raw)
+    message = message_from_bytes(repaired)
+    charset = _parameter(repaired[:20_000], "charset")  # Raw 8-bit headers are usually in the body's charset.
+    charset = "" if charset.startswith(("utf-16", "utf-7", "hz")) else charset
+    headers = {name: decode_text(value, charset) for name, value in _raw_headers(message).items()}
+    name, address = parse_sender(headers.get("from") or headers.get("sender") or headers.get("reply-to", ""))
+    date = parse_date(headers.get("date", "")) or parse_date(headers.get("received", "").rpartition(";")[2])
+    bodies = [body for body in _bodies(message, fallback=False) if body.plain.strip() or body.html.strip()]
+    bodies = bodies or list(_bodies(message_from_bytes(repaired), fallback=True))  # Reading a part uses it up.
+    cleaned = {name: printable(value) for name, value in headers.items()}
+    return Mail(_clean(headers.get("subject", "")), name, address, date, cleaned, bodies)
+
+
+def plain_text(mail: Mail) -> str:
+    """The plain parts, with the HTML's text where a plain part is missing or a stub."""
+    texts = []
+    for body in mail.bodies:
+        plain = body.plain.strip()
+        seen = read_html(body.html, markdown=False).text if body.html and len(plain) < STUB_CHARS else ""
+        texts.append(seen if len(seen) > 3 * len(plain) else body.plain)
+    return tidy(printable("\n\n".join(texts)))
