@@ -1,0 +1,1 @@
+"""Wakes and watchers: the rules that pulse.py, pulse_tick.py and the gateway plugin share."""

@@ -1,0 +1,90 @@
+"""The words of a fire: for the user in a plain message, for the agent in a turn, and what of its reply is shown."""
+
+from __future__ import annotations
+
+import re
+
+from nightshift.core.clock import MINUTE, duration
+from nightshift.core.gate import is_silence
+from nightshift.core.screen import defuse_attachments, fence, screen
+from nightshift.core.text import count
+from nightshift.pulse.arming import describe
+from nightshift.pulse.board import Board
+from nightshift.store.wakes import CHECK_IN, ONCE, SILENCE, TERMINAL, Fire, Wake
+
+MARKER = "[Nightshift pulse"  # sources/wrappers.py knows text that starts so for a machine's.
+END = f"{MARKER} ends]"
+WAKE_TEXT = rf"(?s){re.escape(MARKER)} w_\w+ ([0-9a-f]{{16}})\](?:.*?{re.escape(END)}|.*)"
+SILENT = "[SILENT]"
+LATE_SECONDS = 5 * MINUTE
+_LEAKS = (
+    rf"{WAKE_TEXT}|{re.escape(MARKER)}[^\]\n]*\]?|\[SILENT\]|\b(?:NO_REPLY|HEARTBEAT_OK)\b"
+    r"""|(?:```\w*\s*)?\{[^{}]*["'](?:notify|wakeAgent)["']\s*:[^{}]*\}(?:\s*```)?"""
+)
+
+
+def late_remark(board: Board, wake: Wake, fire: Fire) -> str:
+    if board.now - fire.due_at < LATE_SECONDS and not (fire.merged and wake.repeats):
+        return ""
+    if board.now - fire.due_at < LATE_SECONDS:
+        return f"(Late: this stands for {count(fire.merged, 'earlier time')} too.)"
+    verb = "was seen" if wake.watches and fire.key != "deadline" else "was due"
+    earlier = f", and stands for {count(fire.merged, 'earlier time')} too" if fire.merged else ""
+    return f"(Late: this {verb} at {board.clock(fire.due_at)}, {duration(board.now - fire.due_at)} ago{earlier}.)"
+
+
+def plain_text(board: Board, wake: Wake, fire: Fire) -> str:
+    if fire.is_notice:
+        return defuse_attachments(fire.headline)
+    lines = [f"Reminder: {wake.note}"]
+    if wake.watches:
+        own_note = "" if wake.note.startswith("watch ") else f"{wake.note}\n"
+        lines = [f"{own_note}{fire.headline}{':' if fire.payload else '.'}", screen(fire.payload)]
+    lines.append(late_remark(board, wake, fire))
+    if wake.chat != TERMINAL:
+        lines.append(f"(Sent without the agent: {fire.reason}.)")
+    return defuse_attachments("\n".join(filter(None, lines)))
+
+
+def _inert(text: str) -> str:
+    return text.replace(MARKER, "(Nightshift pulse")
+
+
+def wake_text(board: Board, wake: Wake, fire: Fire, *, is_new_conversation: bool) -> str:
+    when = "a one-off" if wake.kind == ONCE else describe(board, wake)
+    who = "The user" if wake.is_owners else "The user's settings" if wake.armed_by == CHECK_IN else "You"
+    lines = [
+        f"The user did not write this. {who} armed a wake ({when}), and it is now {board.context.now:%A %H:%M}.",
+        fence("a note from a turn that read watched text", wake.note) if wake.tainted else f"Note: {wake.note}",
+        f"What happened: {fire.headline}." if fire.headline else "",
+        fence("watched text", fire.payload) if fire.payload else "",
+        f"{count(fire.merged, 'earlier match', 'earlier matches')} came before it."
+        * bool(fire.merged and wake.watches),
+        fence("your notes from last time", wake.scratch) if wake.scratch else "",
+        late_remark(board, wake, fire),
+        "It was armed in an earlier conversation in this chat, which you cannot see." * is_new_conversation,
+        "An earlier try at this wake was cut off, and the user saw nothing of it." * bool(fire.attempts),
+    ]
+    if wake.repeats and wake.noops >= board.limits.suggest_gate_after:
+        lines.append(f"This found nothing {wake.noops} times in a row. If a watcher could tell, update it to one.")
+    lines.append(
+        "First call the pulse tool with action=respond, outcome, notify and summary. With notify=true, then write one"
+        " short message for the user. With notify=false they see nothing: choose it if the conversation shows that"
+        " this is dealt with, or if there is no news."
+        + " outcome=done ends this wake for good."
+        * (wake.kind not in (ONCE, SILENCE))
+    )
+    return f"{MARKER} {wake.id} {fire.token}]\n" + _inert("\n".join(filter(None, lines))) + f"\n{END}"
+
+
+def _without_leaks(text: str) -> str:
+    cleaned = re.sub(_LEAKS, "", text).strip()
+    return "" if is_silence(cleaned) else cleaned
+
+
+def shown_reply(wake: Wake, fire: Fire, reply: str) -> str:
+    """What the user gets to see of a wake turn's last words. Empty is silence."""
+    if fire.notify:
+        return _without_leaks(reply) or defuse_attachments(_without_leaks(fire.summary) or wake.note)
+    # Without a verdict the agent's own wakes stay silent. The owner's must not be lost to a forgetful model.
+    return _without_leaks(reply) if fire.notify is None and wake.is_owners and not is_silence(reply) else ""

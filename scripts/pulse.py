@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Arm, list and control reminders and watchers. In a chat, /pulse takes the same commands.
+
+What is armed here comes back as a plain message; what is armed in a chat comes back as a turn in that chat.
+With no command it shows the status. Reads and writes nightshift/pulse.db; pulse_tick.py does the firing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.context import load_context
+from nightshift.core.errors import UsageError
+from nightshift.core.table import suggest
+from nightshift.pulse.board import Board, open_board
+from nightshift.pulse.commands import READING, Scope, add_commands, carry_out
+from nightshift.store import wakes
+from nightshift.store.wakes import TERMINAL, Chat
+
+EXAMPLES = (
+    'pulse.py add "in 2h check the deploy"',
+    'pulse.py add "at 2027-01-15T09:00 renew the lease"',
+    'pulse.py add "every 1d at 09:00 plan my day"',
+    "pulse.py watch file /var/log/build.log --match 'FAILED|Traceback' --deadline 2h",
+    "pulse.py watch url https://example.org/status --every 30m",
+    "pulse.py why w_3f2a",
+)
+CHAT_VARIABLES = ("HERMES_SESSION_KEY", "HERMES_SESSION_CHAT_ID")  # Hermes sets these for its agent's shell.
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = new_parser(__doc__, *EXAMPLES)
+    for each in (parser, *add_commands(parser)):
+        # Given after the command, an option must not be reset by one that was left out before it, or the reverse.
+        unset = None if each is parser else argparse.SUPPRESS
+        each.add_argument("--json", action="store_true", default=unset, help="print the result as data")
+        each.add_argument(
+            "--chat", metavar="KEY", default=unset, help="look at or control one chat, as `list` names it"
+        )
+        if each is not parser:
+            each.add_argument("--hermes-home", metavar="DIR", default=unset, help=argparse.SUPPRESS)
+            each.add_argument("--dry-run", action="store_true", default=unset, help="change nothing")
+    return parser
+
+
+def refuse_the_agent(args: argparse.Namespace) -> None:
+    """Here every command has the owner's rights. An agent in a chat has its own tool, with narrower ones."""
+    if args.command not in READING and not args.dry_run and any(os.environ.get(name) for name in CHAT_VARIABLES):
+        raise UsageError("this command is the owner's; in a chat, the agent uses its pulse tool and the user /pulse")
+
+
+def choose_scope(board: Board, args: argparse.Namespace) -> Scope:
+    """The terminal sees every chat. It arms only for itself: a wake has no destination but where it was armed."""
+    if not args.chat:
+        return Scope(TERMINAL, None, Path.cwd())
+    known = {TERMINAL, *(chat.key for chat in wakes.select(board.db, Chat))}
+    if args.chat not in known:
+        raise UsageError(f'there is no chat "{args.chat}"; {suggest(args.chat, known)}')
+    if args.command == "add" or (args.command == "watch" and not args.what.lower().startswith("w_")):
+        raise UsageError("a wake returns only to where it was armed; send /pulse in that chat, or leave --chat out")
+    return Scope(args.chat, args.chat, Path.cwd())
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    refuse_the_agent(args)
+    context = load_context(args.hermes_home, bool(args.dry_run) or args.command in READING)
+    with open_board(context) as board:
+        result = carry_out(board, choose_scope(board, args), args)
+    if args.json:
+        print_json(result.data)
+    else:
+        print(f"{result.text}\n(Dry run: nothing was changed.)" if args.dry_run else result.text)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))

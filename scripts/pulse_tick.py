@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Decide, once a minute, which wakes are due and which watchers have seen something. No model is called.
+
+What was armed in a chat is claimed for the gateway plugin, which starts the turn. What was armed at the terminal,
+and the owner's own wakes while no gateway listens, are reported here as one plain message.
+Reads and writes nightshift/pulse.db. pulse.py arms, lists and explains.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from nightshift.core.cli import new_parser, run
+from nightshift.core.clock import HOUR
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.errors import Failure, explain
+from nightshift.core.gate import Note, report
+
+# Nearly every tick is idle. What only a busy one needs is imported where it is used.
+if TYPE_CHECKING:
+    from nightshift.pulse.board import Board
+
+CHECKS_SECONDS = 25  # No check starts later than this, so that slow ones cannot hold a reminder up for long.
+
+
+def is_idle(context: Context) -> bool:
+    from nightshift.store import pulse_db
+    from nightshift.store.database import connect
+
+    path = pulse_db.pulse_path(context.home)
+    if not path.exists():
+        return True
+    with connect(path, pulse_db.MIGRATIONS, read_only=context.dry_run) as db:
+        return not pulse_db.has_work(db, context.epoch)
+
+
+def check_watchers(board: Board) -> None:
+    """Look at what is watched, longest overdue first. Each result is stored together with the fire that it raises."""
+    from nightshift.pulse import due, probes
+
+    stop_at = time.monotonic() + CHECKS_SECONDS
+    for wake in due.watchers_to_check(board):
+        if time.monotonic() > stop_at:
+            return
+        if board.context.dry_run and wake.kind in ("url", "command"):
+            print(f"Would check {probes.subject(wake.kind, wake.spec)}")
+            continue
+        try:
+            sighting = probes.look(board, wake)
+        except (Failure, OSError) as error:
+            due.record_failed_check(board, wake, explain(error))
+        else:
+            due.record_check(board, wake, *sighting)
+
+
+def release(board: Board) -> None:
+    """Take each waiting fire through the gates, the owner's reminders first, and claim it if they all open."""
+    from nightshift.pulse import due, gates, life
+    from nightshift.store import wakes
+
+    batch = os.urandom(8).hex()  # Names this tick's plain message, so that a retry after a crash is the same one.
+    waiting = [(wakes.get_wake(board.db, fire.wake), fire) for fire in wakes.fires_in(board.db, wakes.HELD)]
+    for wake, fire in sorted(waiting, key=lambda pair: (not pair[0].is_reminder, pair[1].due_at)):
+        route, obstacle = gates.choose_route(board, wake, fire)
+        stop = gates.check(board, wake, fire, route)
+        if stop:
+            life.hold(board, fire, stop)
+        elif not route and not wake.watches and due.lateness(board, wake, fire) > board.limits.catch_up_hours * HOUR:
+            due.miss(board, wake, fire, obstacle)
+        elif reason := gates.crowded(board, wake.chat, route) if route else obstacle:
+            life.hold(board, fire, gates.Stop(wakes.HELD, reason))
+        else:
+            state, token = (wakes.POSTING, batch) if route == wakes.PLAIN else (wakes.CLAIMED, os.urandom(8).hex())
+            wakes.update(board.db, fire, state=state, route=route, reason=obstacle, token=token, claimed_at=board.now)
+            if board.context.dry_run and route == wakes.TURN:
+                print(f"Would start a turn for {life.title(wake)}")
+
+
+def plain_notes(board: Board) -> list[Note]:
+    """They are urgent because pulse's own gates have passed them: the outbox must not hold them a second time."""
+    from nightshift.pulse.wording import plain_text
+    from nightshift.store import wakes
+
+    batches: dict[str, list[str]] = {}
+    for fire in wakes.fires_in(board.db, wakes.POSTING):
+        batches.setdefault(fire.token, []).append(plain_text(board, wakes.get_wake(board.db, fire.wake), fire))
+    return [Note("\n\n".join(texts), urgent=True, key=batch) for batch, texts in batches.items()]
+
+
+def decide(board: Board) -> list[Note]:
+    from nightshift.pulse import due
+    from nightshift.store.database import transaction
+
+    check_watchers(board)
+    due.hear_at_the_terminal(board)
+    with transaction(board.db):
+        due.recover(board)
+        due.advance(board)
+        release(board)
+        due.tidy(board)
+    return plain_notes(board)
+
+
+def mark_posted(board: Board) -> None:
+    from nightshift.pulse import life
+    from nightshift.store import wakes
+    from nightshift.store.database import transaction
+
+    with transaction(board.db):
+        for fire in wakes.fires_in(board.db, wakes.POSTING):
+            life.settle(board, fire, spoke=True)
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = new_parser(__doc__, "pulse_tick.py --dry-run").parse_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    if context.settings.table.table("pulse").values:  # A mistake there must not wait until something is due.
+        from nightshift.pulse.limits import read_limits
+
+        read_limits(context.settings)
+    if is_idle(context):
+        return report(context)
+    from nightshift.pulse.board import open_board
+
+    with one_at_a_time(context, "pulse"), open_board(context.refreshed()) as board:
+        report(context, *decide(board))
+        mark_posted(board)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))
