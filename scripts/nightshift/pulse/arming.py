@@ -229,9 +229,8 @@ def arm(board: Board, chat_key: str, request: Request, replacing: Wake | None = 
         wake = wake._replace(memory=memory, due_at=this_minute(board.now) + wait)
         adjusted += [remark] if remark else []
     if wake.repeats and _fires_a_day(board, wake) > board.limits.max_messages_per_day:
-        adjusted.append(
-            f"After {board.limits.max_messages_per_day} messages in a day the rest are dropped (pulse.max_messages_per_day)."
-        )
+        cap = board.limits.max_messages_per_day
+        adjusted.append(f"After {cap} messages in a day the rest are dropped (pulse.max_messages_per_day).")
     if wake.urgent and not board.limits.quiet_hours_urgent:
         adjusted.append("Urgent has no effect while pulse.quiet_hours_urgent is off.")
     with transaction(board.db):
