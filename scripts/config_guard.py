@@ -24,7 +24,7 @@ from nightshift.core.context import SPOOL, Context, one_at_a_time, user_zone
 from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import write_atomic
 from nightshift.core.gate import Note, report
-from nightshift.core.home import find_home, is_profile
+from nightshift.core.home import find_home
 from nightshift.core.jobs import load_jobs
 from nightshift.core.packages import MissingPackage
 from nightshift.core.secrets import masker
@@ -32,6 +32,7 @@ from nightshift.core.settings import Settings, parse_settings, settings_path
 from nightshift.core.table import suggest
 from nightshift.core.text import columns, count, digest, one_line, printable, shorten
 from nightshift.sources import config_files as formats
+from nightshift.sources.agents import find_openclaw
 from nightshift.sources.config_files import Config, Reading, changed_keys, leaves, read_bytes, read_config
 from nightshift.store import config_history as history
 from nightshift.store.config_history import Seen
@@ -99,14 +100,10 @@ def read_options(home: Path, settings: Settings) -> Options:
 
 
 def openclaw_configs(context: Context) -> list[Config]:
-    table = context.settings.table.table("openclaw")
-    named = table.path("state_dir")
-    if not table.flag("enabled", True) or (is_profile(context.home) and not named):
+    openclaw = find_openclaw(context)
+    if not openclaw:
         return []
-    if named and not named.is_dir():
-        raise table.error("state_dir", f"names {named}, which is not a folder")
-    folder = named or Path(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw")
-    path = os.environ.get("OPENCLAW_CONFIG_PATH") or folder / "openclaw.json"
+    path = os.environ.get("OPENCLAW_CONFIG_PATH") or openclaw.state_dir / "openclaw.json"
     return [Config(Path(path).expanduser().absolute(), formats.JSON5)]
 
 
