@@ -1,0 +1,1 @@
+"""The A-share calendar and the making of a day's review."""
