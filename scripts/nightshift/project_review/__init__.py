@@ -1,0 +1,1 @@
+"""The project review: its settings, what counts as trouble, and the sprint's figures."""

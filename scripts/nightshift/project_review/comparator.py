@@ -1,0 +1,67 @@
+"""What counts as trouble: an issue stalled or blocked, a pull request waiting, CI failing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from nightshift.core.clock import duration
+from nightshift.core.text import count
+from nightshift.project_review.options import Options
+from nightshift.sources.trackers.records import DONE, DROPPED, STARTED, Issue, Pull, PullHistory, Workflow
+from nightshift.store.project_status import BLOCKED, CI_FAILING, REVIEW_WAITING, STALLED, Alert
+
+
+def issue_alerts(issues: Sequence[Issue], options: Options, now: float) -> Iterator[Alert]:
+    """A blocked issue is not called stalled as well: the block is why."""
+    for issue in issues:
+        if issue.state in (DONE, DROPPED):
+            continue
+        if issue.blockers or set(issue.labels) & set(options.blocked_labels):
+            blockers = ", ".join(issue.blockers[:3])
+            detail = f"blocked by {blockers}" if blockers else "marked as blocked"
+            action = f"Finish {blockers} first, or drop the link" if blockers else "Find out what it is waiting for"
+            yield Alert(BLOCKED, issue.id, issue.title, detail, action, issue.url, issue.blocked_at or now)
+        elif issue.state == STARTED and now > (since := issue.updated_at + options.stalled_seconds):
+            action = f"Ask {issue.assignee} for an update" if issue.assignee else "Give it an owner, or put it back"
+            detail = f"no update for {duration(now - issue.updated_at)}"
+            yield Alert(STALLED, issue.id, issue.title, detail, action, issue.url, since)
+
+
+def may_be_waiting(pull: Pull, options: Options, now: float) -> bool:
+    """Only these are worth the requests for their history."""
+    is_old = now - pull.created_at > options.review_seconds
+    return is_old and not pull.is_draft and pull.author.lower() not in options.ignore_authors
+
+
+def waiting_since(pull: Pull, history: PullHistory) -> float | None:
+    """A verdict ends the wait until a review is asked for again. A comment only restarts the clock."""
+    start = max([pull.created_at, *history.ready_at])
+    if verdicts := [review.at for review in history.reviews if review.is_verdict]:
+        asked_again = [at for at in history.requested_at if at > max(verdicts)]
+        if not (asked_again and pull.reviewers):
+            return None
+        start = max(start, min(asked_again))
+    return max([start, *(review.at for review in history.reviews)])
+
+
+def pull_alerts(pull: Pull, history: PullHistory, options: Options, now: float) -> Iterator[Alert]:
+    start = waiting_since(pull, history)
+    if start is not None and now > (since := start + options.review_seconds):
+        action = f"Remind {', '.join(pull.reviewers[:3])}" if pull.reviewers else "Ask someone to review it"
+        detail = f"waiting {duration(now - start)} for review"
+        yield Alert(REVIEW_WAITING, pull.id, pull.title, detail, action, pull.url, since)
+
+
+def ci_alerts(workflows: Sequence[Workflow], options: Options) -> Iterator[Alert]:
+    for workflow in workflows:
+        failures = [run for run in workflow.runs if not run.passed]
+        if len(failures) > options.ci_failures:
+            title, detail = f"{workflow.name} on {workflow.branch}", f"failed {count(len(failures), 'time')} running"
+            action, since = "Read the log, then fix or revert", failures[-1 - options.ci_failures].at
+            yield Alert(CI_FAILING, workflow.id, title, detail, action, failures[0].url, since)
+
+
+def ci_state(workflows: Sequence[Workflow]) -> str:
+    """No runs is not green."""
+    latest = [workflow.runs[0].passed for workflow in workflows if workflow.runs]
+    return "unknown" if not latest else "passing" if all(latest) else "failing"

@@ -1,0 +1,91 @@
+"""Read each repository and team. One that fails keeps its last good reading, marked with the error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nightshift.core.cli import progress
+from nightshift.core.context import Context
+from nightshift.core.dotenv import read_env
+from nightshift.core.errors import Failure, UsageError
+from nightshift.core.secrets import masker
+from nightshift.project_review import comparator
+from nightshift.project_review.options import GITHUB, Options, Source
+from nightshift.sources.trackers import github, linear
+from nightshift.sources.trackers.records import STARTED, Issue, RateLimited, Refused, Sprint, Sprints, expecting_shape
+from nightshift.store.project_status import BLOCKED, Alert, Reading, Readings
+
+LONGEST_WAIT_SECONDS = 3600  # Both limits reset within the hour, whatever a header claims.
+
+
+class Sensor:
+    def __init__(self, context: Context, options: Options) -> None:
+        env = {name: value.strip() for name, value in read_env(context.home).items()}
+        github_token = env.get("GITHUB_TOKEN") or env.get("GH_TOKEN", "")
+        self.options, self.now, self.mask = options, context.epoch, masker(context.home)
+        self.github = github.GitHub(context.home, options.github_url, github_token, context.epoch)
+        self.linear = linear.Linear(context.home, options.linear_url, env.get("LINEAR_API_KEY", ""))
+        self.refusals: dict[str, Refused] = {}
+        self.sprints: dict[str, Sprints] = {}
+
+    def read_all(self, sources: Sequence[Source], before: Readings, *, with_sprints: bool = False) -> Readings:
+        """With `with_sprints`, each source that was read leaves its sprints in `self.sprints`."""
+        readings = {}
+        for source in progress(sources, "repositories and teams"):
+            old = before.get(source.key, Reading())
+            try:
+                readings[source.key] = self._read(source, old, with_sprints)
+            except UsageError:
+                raise
+            except Failure as error:
+                if isinstance(error, Refused):
+                    self.refusals[source.service] = error
+                until = min(error.until, self.now + LONGEST_WAIT_SECONDS) if isinstance(error, RateLimited) else 0
+                readings[source.key] = old._replace(error=self.mask(str(error)), retry_at=until)
+        return readings
+
+    def _read(self, source: Source, old: Reading, with_sprints: bool) -> Reading:
+        if source.service in self.refusals:
+            raise self.refusals[source.service]
+        if 0 < old.retry_at - self.now <= LONGEST_WAIT_SECONDS:
+            raise RateLimited(old.error, old.retry_at)
+        with expecting_shape(source.service):
+            reading = self._repository(source) if source.service == GITHUB else self._team(source)
+            if with_sprints and source.has_issues:
+                self.sprints[source.key] = self._sprints(source)
+        known = {alert.key: alert for alert in old.alerts}
+        return reading._replace(alerts=tuple(self._settled(alert, known.get(alert.key)) for alert in reading.alerts))
+
+    def _settled(self, alert: Alert, known: Alert | None) -> Alert:
+        """A label carries no date, so a block dates from when it was first seen."""
+        since = min(alert.since, known.since) if known and alert.kind == BLOCKED else alert.since
+        return alert._replace(title=self.mask(alert.title), since=since)
+
+    def _of_issues(self, issues: list[Issue]) -> Reading:
+        alerts = tuple(comparator.issue_alerts(issues, self.options, self.now))
+        return Reading(alerts, self.now, started_issues=sum(issue.state == STARTED for issue in issues))
+
+    def _team(self, source: Source) -> Reading:
+        return self._of_issues(linear.issues(self.linear, source.name))
+
+    def _repository(self, source: Source) -> Reading:
+        repo, options = source.name, self.options
+        pulls, workflows = github.pulls(self.github, repo), github.workflows(self.github, repo, source.branch)
+        reading = Reading(fetched_at=self.now)
+        if source.has_issues:
+            reading = self._of_issues(github.issues(self.github, repo, options.started_labels))
+        alerts = [*reading.alerts, *comparator.ci_alerts(workflows, options)]
+        for pull in pulls:
+            if comparator.may_be_waiting(pull, options, self.now):
+                alerts += comparator.pull_alerts(pull, github.pull_history(self.github, repo, pull), options, self.now)
+        return reading._replace(alerts=tuple(alerts), open_prs=len(pulls), ci=comparator.ci_state(workflows))
+
+    def _sprints(self, source: Source) -> Sprints:
+        def masked(sprint: Sprint | None) -> Sprint | None:
+            return sprint and sprint._replace(issues=[i._replace(title=self.mask(i.title)) for i in sprint.issues])
+
+        if source.service == GITHUB:
+            found = github.sprints(self.github, source.name, self.options.started_labels)
+        else:
+            found = linear.sprints(self.linear, source.name)
+        return found._replace(current=masked(found.current))

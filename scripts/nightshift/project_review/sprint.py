@@ -1,0 +1,117 @@
+"""A sprint's progress, its velocity against the one before, and the health score."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from nightshift.core.clock import DAY, iso_time
+from nightshift.core.text import count
+from nightshift.sources.trackers.records import DONE, DROPPED, Issue, Sprint, Sprints
+from nightshift.store.project_status import BLOCKED, CI_FAILING, REVIEW_WAITING, STALLED, Alert
+
+BEST, WORST, HEALTHY = 10, 1, 8
+# Points lost for each, the most that a kind can cost, and its name. Broken CI alone is enough to be unhealthy.
+COSTS = {
+    CI_FAILING: (3, 3, "failing workflow"),
+    BLOCKED: (1, 2, "blocked issue"),
+    STALLED: (1, 2, "stalled issue"),
+    REVIEW_WAITING: (1, 2, "waiting pull request"),
+}
+LAG_PER_POINT, MOST_FOR_LAG = 25, 2  # In percentage points between time gone and work done.
+
+
+class Deduction(NamedTuple):
+    points: int
+    reason: str
+
+
+def _size(issues: Sequence[Issue], unit: str) -> float:
+    """Among estimated issues, one without an estimate counts as a point, as it does in Linear by default."""
+    total = sum(issue.points if unit == "points" and issue.points is not None else 1 for issue in issues)
+    return int(total) if total == int(total) else total
+
+
+def _done(sprint: Sprint, by: float = math.inf) -> list[Issue]:
+    return [issue for issue in sprint.issues if issue.state == DONE and (issue.completed_at or 0) <= by]
+
+
+def _brief(issues: Sequence[Issue]) -> list[dict[str, Any]]:
+    return [{key: getattr(issue, key) for key in ("id", "title", "url", "assignee", "points")} for issue in issues]
+
+
+def measure(sprints: Sprints, now: float, zone: tzinfo) -> dict[str, Any]:
+    """Points are used only if both sprints have estimates, so that velocity compares like with like."""
+    current, previous = sprints.current, sprints.previous
+    estimated = [
+        any(issue.points for issue in sprint.issues) for sprint in (current, previous) if sprint and sprint.issues
+    ]
+    unit = "points" if estimated and all(estimated) else "issues"
+    figures: dict[str, Any] = {"unit": unit, "current": None, "previous": None, "note": sprints.why_none}
+    if current:
+        scope = [issue for issue in current.issues if issue.state != DROPPED]
+        total, done, length = _size(scope, unit), _size(_done(current), unit), current.ends_at - current.starts_at
+        figures["current"] = {
+            "name": current.name,
+            "starts": iso_time(current.starts_at, zone),
+            "ends": iso_time(current.ends_at, zone),
+            "days_left": math.ceil((current.ends_at - now) / DAY),
+            "elapsed_percent": round(100 * min(max((now - current.starts_at) / length, 0), 1)) if length > 0 else 100,
+            "total": total,
+            "done": done,
+            "done_percent": round(100 * done / total) if total else None,
+            "finished": _brief(_done(current)),
+            "unfinished": _brief([issue for issue in scope if issue.state != DONE]),
+        }
+    if previous:
+        # Half a sprint against a whole one would always look like a collapse.
+        by_now = _size(_done(previous, previous.starts_at + now - current.starts_at), unit) if current else None
+        figures["previous"] = {"name": previous.name, "done": _size(_done(previous), unit), "done_by_now": by_now}
+    return figures
+
+
+def _lag(figures: dict[str, Any]) -> int:
+    current = figures["current"]
+    return current["elapsed_percent"] - current["done_percent"] if current and current["total"] else 0
+
+
+def deductions(alerts: Sequence[Alert], overdue: int, sprints: Sequence[dict[str, Any]]) -> list[Deduction]:
+    """Every lost point with its reason. They add up to exactly what is missing from a perfect score."""
+    found = []
+    for kind, (each, most, noun) in COSTS.items():
+        if named := [alert.title if kind == CI_FAILING else alert.id for alert in alerts if alert.kind == kind]:
+            examples = ", ".join(named[:3]) + (", …" if named[3:] else "")
+            found.append(Deduction(min(each * len(named), most), f"{count(len(named), noun)}: {examples}"))
+    slowest = max(sprints, key=_lag, default=None)
+    if slowest and _lag(slowest) >= LAG_PER_POINT:
+        sprint = slowest["current"]
+        reason = (
+            f"{sprint['name']} is {sprint['done_percent']}% done with {sprint['elapsed_percent']}% of its time gone"
+        )
+        found.append(Deduction(min(_lag(slowest) // LAG_PER_POINT, MOST_FOR_LAG), reason))
+    if overdue:
+        found.append(Deduction(1, f"{count(overdue, 'action')} overdue"))
+    room, kept = BEST - WORST, []
+    for deduction in found:
+        kept.append(deduction._replace(points=min(deduction.points, room)))
+        room -= kept[-1].points
+    return [deduction for deduction in kept if deduction.points]
+
+
+def describe(figures: dict[str, Any]) -> list[str]:
+    current, previous, unit = figures["current"], figures["previous"], figures["unit"]
+    if not current:
+        last = [f"{previous['name']} finished {previous['done']} {unit}."] if previous else []
+        return [f"No sprint: {figures['note']}.", *last]
+    days = current["days_left"]
+    left = f"{count(days, 'day')} left" if days > 0 else "past its end"
+    if not current["total"]:
+        return [f"{current['name']} has no issues, {left}."]
+    lines = [f"{current['name']}: {current['done']} of {current['total']} {unit} done, {left}."]
+    if previous:
+        change = current["done"] - previous["done_by_now"]
+        pace = "level with" if not change else f"{abs(change):g} {'ahead of' if change > 0 else 'behind'}"
+        lines.append(f"Velocity: {pace} {previous['name']} at this point; it ended on {previous['done']} {unit}.")
+    return lines
