@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import Context, load_context, one_at_a_time
-from nightshift.core.errors import Failure, UsageError
+from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import MAX_TEXT_BYTES, decode, read_text
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import state_dir
@@ -218,7 +218,11 @@ def gate(context: Context, settings: Settings, said: Sequence[Note] | None = Non
     known, faults = topics.read_topics(context.home, settings.root)
     for number, topic in enumerate(known):
         if (moved := moved_on(context, settings, topic)) != topic:
-            known[number] = save_topic(context, topic, moved)
+            known[number] = moved
+            try:
+                save_topic(context, topic, moved)
+            except (Failure, OSError) as error:
+                faults[topic.slug] = explain(error)
     publish(context, settings.root)
     notes, asked = plan_notes(context, settings, known, load_asked(context), may_ask=said is None)
     # A failed run wakes nobody. So that one broken page does not hold up the rest, --reply fails in our place.

@@ -104,6 +104,19 @@ def test_odd_folder_names_work_and_no_failure_blocks_the_rest(home, dovecot):
 
 
 @pytest.mark.slow
+def test_a_message_that_the_server_cannot_read_blocks_no_other_and_is_not_given_up(home, dovecot):
+    dovecot.deliver("locked", *map(letter, ("one", "two", "three")))
+    (path,) = (path for path in (dovecot.folder / "mail/locked").glob("*/*") if b"Subject: two" in path.read_bytes())
+    path.chmod(0)
+    use_imap(home, dovecot, dovecot.account("locked"))
+    result = home.run(TOOL)
+    assert (subjects(result), "cannot be read" in result.stdout) == (["one", "three"], True)
+    assert [home.run(TOOL).stdout for _ in range(4)] == [QUIET] * 4
+    path.chmod(0o600)
+    assert subjects(home.run(TOOL)) == ["two"]
+
+
+@pytest.mark.slow
 def test_a_huge_folder_is_searched_in_spans_and_a_vanished_message_is_skipped(home, dovecot, monkeypatch):
     dovecot.deliver("spans", *map(letter, "abcde"))
     use_imap(home, dovecot)
@@ -207,6 +220,17 @@ def test_a_maildir_is_untouched_and_reading_a_message_does_not_make_it_new(home)
     (home / "Maildir/cur").mkdir()
     path.rename(home / "Maildir/cur/1.host:2,S")
     assert home.json(TOOL)["read"] == 0
+
+
+def test_a_file_that_is_not_mail_is_named_once(home):
+    use_folder(home, letter("fine"), **RULES)
+    home.write("inbox/坏.eml", bytes(range(200, 256)))
+    result = home.run(TOOL)
+    assert (subjects(result), "(坏.eml) cannot be read" in result.stdout, home.run(TOOL).stdout) == (
+        ["fine"],
+        True,
+        QUIET,
+    )
 
 
 def test_an_mbox_may_grow_shrink_and_be_flagged_between_runs(home):

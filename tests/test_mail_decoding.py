@@ -175,6 +175,7 @@ FILE = "Content-Type: text/plain\nContent-Disposition: attachment; filename=a.tx
         ("X-Junk: a\nnot a header\nContent-Type : text/html\n\n<i>late</i>", "late"),
         ("the blank line is missing", "the blank line is missing"),
         ("Content-Type: text/html\n\n<![if x]><![ oops]><head><title>t</title><body>open<p>tags", "open\n\ntags"),
+        ('Content-Type: text/html\n\n<div class=preheader>never <i title="<b>">closed</i> 1 < 2', "never closed 1 < 2"),
         (FILE, ""),
     ],
 )

@@ -14,7 +14,7 @@ from nightshift.core.text import shorten
 from nightshift.reading import newsletters
 from nightshift.reading.mail_settings import MailSettings, find_keyword, matches_sender
 from nightshift.reading.sync import Arrival, identify
-from nightshift.sources.mail.accounts import Account, Fetched
+from nightshift.sources.mail.accounts import Account, Fetched, Unreadable
 from nightshift.sources.mail.message import Mail, parse_mail, plain_text
 from nightshift.store import mail as store
 from nightshift.store.maillist import Sender, load_sender, save_sender
@@ -57,6 +57,8 @@ def read_message(
     fetched: Fetched,
 ) -> Arrival:
     mail = parse_mail(fetched.raw)
+    if not mail.headers:
+        raise Unreadable("it has no mail headers")
     identity = identify(fetched.raw, mail.headers)
     date = fetched.received or (mail.date.timestamp() if mail.date else context.epoch)
     is_too_old = isinstance(account.where, Path) and account.days and date < context.epoch - account.days * DAY

@@ -20,7 +20,7 @@ _TRACKING_PARAMETER = r"""(?ix) (?:utm|mc|_hs|hsa|ck|vero|oly|ml|mtm|pk|_bhl?)[_
   | isFreemail | spm | e | r | uuid | elq\w*"""
 _REDIRECT_PARAMETERS = ("url", "u", "target", "redirect", "redirect_url", "dest", "destination")
 _ADDRESS = r"[\w.+-]{1,64}@[\w-]+\.[a-z]{2}"
-_LINK = r"\[([^\[\]\n]{0,500})\]\((https?://[^\s)]+)\)"
+_LINK = r"\[([^\[\]\n]{0,500})\]\((https?://[^\s()]+)\)"
 _BARE_URL = r"(?:[<(\[] ?)?(https?://[!#-'*-;=?-Z^-~]+(?:\([\w%-]+\)[!#-'*-;=?-Z^-~]*)*)(?: ?[>)\]])?"
 
 
@@ -77,7 +77,7 @@ def defuse(text: str) -> str:
     text = re.sub(r"<(?=[A-Za-z/!?%])", "&lt;", printable(text))
     text = re.sub(r"!(?=\[)", "! ", text)
     text = re.sub(r"\]\((?!https?://)", "] (", text)
-    return re.sub(r"(```+|~~~+)[ \t]*[\w-]+|(`)\$?=", lambda found: found[1] or f"{found[2]}\u200a=", text)
+    return re.sub(r"(```|~~~)[ \t]*[\w-]+|(`)\$?=", lambda found: found[1] or f"{found[2]}\u200a=", text)
 
 
 def yaml_value(value: object) -> str:

@@ -66,7 +66,7 @@ def author_key(mail: Mail) -> str:
 def _web_address(mail: Mail, links: list[tuple[str, str]], text: str) -> str:
     stated = (mail.headers.get(name, "").strip("<> ") for name in ("list-post", "x-newsletter", "archived-at"))
     labelled = (url for label, url in links if re.search(_WEB_VERSION, label))
-    in_text = re.finditer(r"(?m)^(.{0,80}?)\s*<?(https?://[^\s>]+)", text)
+    in_text = re.finditer(r"(?m)^(.{0,80}?)\s{0,4}<?(https?://[^\s>]+)", text)
     introduced = (found[2] for found in in_text if re.search(_WEB_VERSION, found[1]))
     cleaned = (clean_url(url) for urls in (stated, labelled, introduced) for url in urls)
     return next((url for url in cleaned if url and not re.search(r"[\s<>]", url)), "")
@@ -84,7 +84,7 @@ def read_issue(mail: Mail) -> Issue:
     text = tidy(defuse(strip_tracking(whole)))
     if len(text) > MAX_TEXT_CHARS:
         text = text[:MAX_TEXT_CHARS] + "\n\n(Cut here. The rest is in the mail.)"
-    seen = re.sub(r"\]\(http[^)]*\)", "", text)
+    seen = re.sub(r"\]\(http[^()\s]*\)", "", text)
     is_paywalled = bool(re.search(_PAYWALL, seen[-PAYWALL_REACH_CHARS:])) or "∙ Preview" in seen[:PAYWALL_REACH_CHARS]
     plain = "\n".join(body.plain for body in mail.bodies)
     return Issue(text, _web_address(mail, links, plain), is_paywalled)
@@ -92,7 +92,7 @@ def read_issue(mail: Mail) -> Issue:
 
 def substance(text: str) -> str:
     """Leave out links and the small print that every issue carries, which would outweigh a short issue's news."""
-    lines = re.sub(r"\]\(http[^)]*\)", "]", text).split("\n")
+    lines = re.sub(r"\]\(http[^()\s]*\)", "]", text).split("\n")
 
     def is_small_print(line: str) -> bool:
         patterns = (_SMALL_PRINT, _PAYWALL, _WEB_VERSION)

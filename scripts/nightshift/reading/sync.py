@@ -20,11 +20,14 @@ from nightshift.core.context import Context
 from nightshift.core.errors import Failure, explain
 from nightshift.core.packages import MissingPackage
 from nightshift.core.text import digest
-from nightshift.sources.mail.accounts import Account, Entry, Fetched, Imap, Mailbox, Unreadable
+from nightshift.sources.mail.accounts import FILES, Account, Entry, Fetched, Imap, Mailbox, Unreadable
+from nightshift.sources.mail.charsets import decode_text
 from nightshift.store import mail as store
 from nightshift.store.database import transaction
 
 BATCH = 25  # Messages per commit.
+# A message that cannot be read is never given up, as the fault may be the server's. It is only tried less often.
+EAGER_TRIES, RUNS_BETWEEN_TRIES = 3, 6
 
 
 class Arrival(NamedTuple):
@@ -113,9 +116,10 @@ def _list_account(
 
 
 def _tasks(db: sqlite3.Connection, account: Account, places: list[str], limit: int) -> list[_Task]:
-    """What arrived since the last run goes before a backlog, and within each the oldest first."""
-    query = """SELECT place, ref, position, locator, attempts FROM refs
-        WHERE account = ? AND NOT done ORDER BY listing DESC, position"""
+    """What arrived since the last run goes before a backlog, and what has failed before goes last."""
+    query = f"""SELECT place, ref, position, locator, attempts FROM refs JOIN accounts USING (account)
+        WHERE account = ? AND NOT done AND (attempts < {EAGER_TRIES} OR listings % {RUNS_BETWEEN_TRIES} = 0)
+        ORDER BY attempts, listing DESC, position"""
     tasks, rows = [], db.execute(query, (account.key,))
     for place, ref, position, locator, attempts in rows:
         if place in places:
@@ -133,13 +137,15 @@ def _read(mailbox: Mailbox, task: _Task, read: Reader) -> Arrival | Unreadable |
         return error
     try:
         return read(fetched) if fetched else None
+    except Unreadable as error:
+        return error
     except Exception as error:  # noqa: BLE001  Whatever a stranger's message trips, the next must still be read.
         return Unreadable(f"it could not be decoded ({type(error).__name__})")
 
 
 def _settle(db: sqlite3.Connection, account: Account, task: _Task, outcome: Arrival | Unreadable | None) -> None:
     attempts = task.attempts + isinstance(outcome, Unreadable)
-    done = not isinstance(outcome, Unreadable) or attempts >= store.MAX_ATTEMPTS
+    done = not isinstance(outcome, Unreadable)
     query = "UPDATE refs SET attempts = ?, done = ? WHERE account = ? AND place = ? AND ref = ?"
     db.execute(query, (attempts, done, account.key, task.place, task.entry.ref))
     if isinstance(outcome, Arrival):
@@ -147,8 +153,9 @@ def _settle(db: sqlite3.Connection, account: Account, task: _Task, outcome: Arri
         if is_new and outcome.store:
             outcome.store()
     elif outcome and attempts == 1:
-        where = task.entry.locator if task.place == "." else f"{task.place} {task.entry.ref}"
-        words = f"A message in {account.name} ({where}) cannot be read: {outcome}. It gets two more tries."
+        name = task.entry.locator if task.place == FILES else f"{task.place} {task.entry.ref}"
+        where = decode_text(name.encode("latin-1")) if isinstance(account.where, Path) else name
+        words = f"A message in {account.name} ({where}) cannot be read: {outcome}. It will be tried again."
         store.add_notice(db, store.TROUBLE, words)
 
 
@@ -192,7 +199,8 @@ def sync_account(
         failures.append(explain(error))
     except (ValueError, LookupError, TypeError) as error:
         failures.append(f"its server's answer was not understood ({type(error).__name__})")
-    (left,) = db.execute("SELECT count(*) FROM refs WHERE account = ? AND NOT done", (account.key,)).fetchone()
+    untried = "SELECT count(*) FROM refs WHERE account = ? AND NOT done AND attempts = 0"
+    (left,) = db.execute(untried, (account.key,)).fetchone()
     if not left and not failures:
         db.execute("UPDATE accounts SET caught_up_at = ? WHERE account = ?", (context.epoch, account.key))
     return Synced(count, left, [f"account {account.name}: {failure}" for failure in failures])

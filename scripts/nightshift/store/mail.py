@@ -25,7 +25,7 @@ MIGRATIONS = (
         account TEXT NOT NULL, place TEXT NOT NULL, ref TEXT NOT NULL, position INTEGER NOT NULL,
         locator TEXT NOT NULL, listing INTEGER NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,
         done INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (account, place, ref)) WITHOUT ROWID;
-    CREATE INDEX refs_to_fetch ON refs (account, listing DESC, position) WHERE NOT done;
+    CREATE INDEX refs_to_fetch ON refs (account, attempts, listing DESC, position) WHERE NOT done;
     CREATE TABLE known (identity TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE messages (
         msg_id TEXT PRIMARY KEY, message_id TEXT NOT NULL, sender TEXT NOT NULL, date REAL NOT NULL,

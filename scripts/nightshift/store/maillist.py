@@ -108,6 +108,7 @@ def _with_edits(ours: Sender | None, exported: dict[str, Any] | None, theirs: Se
     written, before = as_entry(theirs), exported or {}
     edited = [name for name in (*ALWAYS_SHOWN, *SHOWN_IF_SET) if written.get(name) != before.get(name)]
     merged = ours._replace(**{name: getattr(theirs, name) for name in edited})
+    merged = merged if merged.state == MUTED else merged._replace(muted_reason="", muted_at="")
     return merged if merged.state == ours.state else merged._replace(since=today, scores_since=0)
 
 

@@ -14,6 +14,7 @@ from nightshift.core.text import digest
 MAX_MESSAGE_BYTES = 8 * 2**20  # Only this much of a message is read. Its text comes before its attachments.
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 FIRST_SYNC_DAYS = 30
+FILES = "."  # In a folder account, the place that stands for every message with a file of its own.
 
 
 class Imap(NamedTuple):

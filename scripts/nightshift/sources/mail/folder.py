@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from nightshift.core.errors import Failure, explain
-from nightshift.sources.mail.accounts import MAX_MESSAGE_BYTES, Entry, Fetched, Listing, Unreadable
+from nightshift.sources.mail.accounts import FILES, MAX_MESSAGE_BYTES, Entry, Fetched, Listing, Unreadable
 
-FILES = "."  # The place that stands for every message that has a file of its own.
 _SEPARATOR = re.compile(rb"(?:\xef\xbb\xbf)?From \S* .*\d:\d\d")
 # Mail programs rewrite these lines in an mbox as the user reads.
 _FLAG_LINES = (b"Status:", b"X-Status:", b"X-Keywords:", b"X-UID:", b"X-IMAP", b"X-Mozilla-", b"Content-Length:")

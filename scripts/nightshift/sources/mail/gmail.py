@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from nightshift.core.clock import DAY, MINUTE
 from nightshift.core.errors import Failure
-from nightshift.core.http import Reply, fetch
+from nightshift.core.http import Reply, Unreachable, fetch
 from nightshift.sources.mail.accounts import MAX_MESSAGE_BYTES, Entry, Fetched, Gmail, Listing, Unreadable
 from nightshift.sources.mail.google_grant import Grant, access_token, login_cure
 
@@ -106,7 +106,11 @@ class GmailMailbox:
             params["pageToken"] = page["nextPageToken"]
 
     def fetch(self, place: str, entry: Entry) -> Fetched | None:
-        message = self.get(f"messages/{quote(entry.ref, safe='')}", {"format": "raw"})
+        try:
+            message = self.get(f"messages/{quote(entry.ref, safe='')}", {"format": "raw"})
+        except Unreachable as error:
+            self.get("messages", {"maxResults": 1})  # If this fails too, it is an outage and not the message.
+            raise Unreadable(str(error)) from None
         if message is None:
             return None
         try:

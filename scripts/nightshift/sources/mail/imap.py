@@ -44,12 +44,21 @@ def _said(reply: object) -> str:
 
 
 class ImapMailbox:
-    def __init__(self, server: imaplib.IMAP4, folders: list[str]) -> None:
-        self.server, self.folders = server, folders
-        self.selected, self.validity, self.size = "", 0, 0
+    def __init__(self, settings: Imap, password: str) -> None:
+        self.settings, self.password, self.server = settings, password, _connect(settings)
+        self.selected, self.validity, self.size, self.next_uid = "", 0, 0, 0
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self.server.shutdown()
+
+    def reconnect(self) -> None:
+        self.hang_up()
+        self.server, self.selected = _connect(self.settings), ""
+        _log_in(self.server, self.settings, self.password)
 
     def places(self) -> list[str]:
-        return self.folders
+        return self.settings.folders
 
     def examine(self, folder: str) -> None:
         if folder == self.selected:
@@ -59,6 +68,7 @@ class ImapMailbox:
         if status != "OK":
             raise Unreadable(f'the folder "{folder}" cannot be opened ({_said(reply[-1])}); correct "folders"')
         self.validity = int(self.server.response("UIDVALIDITY")[1][-1] or 0)
+        self.next_uid = int(self.server.response("UIDNEXT")[1][-1] or 0)  # Not every server says.
         self.selected, self.size = folder, int(reply[-1] or 0)
 
     def search(self, *criteria: str) -> list[int]:
@@ -72,12 +82,12 @@ class ImapMailbox:
         # Under a new UIDVALIDITY the old numbers mean nothing, so the folder is read again.
         is_known = cursor.get("validity") == self.validity
         last = cursor["uid"] if is_known else 0
-        newest = max([last, *(self.search("UID", "*") if self.size else [])])
+        newest = max([last, self.next_uid - 1, *(self.search("UID", "*") if self.size and not self.next_uid else [])])
         criteria = ["UID", f"{last + 1}:{newest}"]
         if since and not is_known:
             day = datetime.fromtimestamp(since - DAY, timezone.utc)  # The server's day may start before ours.
             criteria += ["SINCE", f"{day.day}-{MONTHS[day.month - 1][:3].title()}-{day.year}"]
-        uids = self.search_in_spans(criteria) if newest > last else []
+        uids = self.search_in_spans(criteria) if self.size and newest > last else []
         entries = (Entry(f"{self.validity}:{uid}", uid) for uid in uids if uid > last)
         return Listing(entries, {"validity": self.validity, "uid": newest})
 
@@ -93,7 +103,11 @@ class ImapMailbox:
         validity, uid = entry.ref.split(":")
         if int(validity) != self.validity:
             return None
-        status, reply = self.server.uid("FETCH", uid, f"(INTERNALDATE BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>)")
+        try:
+            status, reply = self.server.uid("FETCH", uid, f"(INTERNALDATE BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>)")
+        except (OSError, imaplib.IMAP4.error) as error:
+            self.reconnect()  # Servers hang up on a message that they cannot read. If this fails too, it is an outage.
+            raise Unreadable(f"the server broke off ({_said(error)})") from None
         if status != "OK":
             raise Unreadable(f"the server would not send it ({_said(reply[-1])})")
         raw = next((item[1] for item in reply if isinstance(item, tuple)), None)
@@ -140,13 +154,13 @@ def _log_in(server: imaplib.IMAP4, settings: Imap, password: str) -> None:
 
 @contextmanager
 def open_imap(home: Path, settings: Imap) -> Iterator[ImapMailbox]:
-    password, server = find_password(home, settings), None
+    password, mailbox = find_password(home, settings), None
     try:
-        server = _connect(settings)
-        _log_in(server, settings, password)
-        yield ImapMailbox(server, settings.folders)
+        mailbox = ImapMailbox(settings, password)
+        _log_in(mailbox.server, settings, password)
+        yield mailbox
         with suppress(OSError, imaplib.IMAP4.error):
-            server.logout()
+            mailbox.server.logout()
     except ssl.SSLCertVerificationError as error:
         cure = 'check "host", or name its authority in "ca_file"'
         raise Failure(f"the certificate of {settings.host} is not trusted ({error.verify_message}); {cure}") from None
@@ -155,6 +169,5 @@ def open_imap(home: Path, settings: Imap) -> Iterator[ImapMailbox]:
         cure = 'if it lasts, check "host", "port" and "security"'
         raise Failure(f"the connection to {settings.host} failed ({cause}); {cure}") from None
     finally:
-        if server:
-            with suppress(OSError):
-                server.shutdown()
+        if mailbox:
+            mailbox.hang_up()

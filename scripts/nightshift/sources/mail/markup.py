@@ -12,7 +12,7 @@ PARAGRAPHS = {"p", "div", "table", "ul", "ol", "dl", "blockquote", "pre", "hr", 
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 LINES = {"tr", "li", "dt", "dd", "caption", "figcaption", "header", "footer", "address"}
 CLOSED_BY_THEIR_LIKE = {"p", "li", "td", "tr", "a"}
-MAX_DEPTH = 400
+MAX_DEPTH, MAX_INDENTS = 400, 8
 # Not font-size:0, which layouts put on the boxes around their visible text.
 _HIDING_STYLE = r"""(?ix) (?<![\w-]) (?: display\s*:\s*none | visibility\s*:\s*hidden
     | (?:opacity|max-height)\s*:\s*0(?![.\d]*[1-9]) | height\s*:\s*0(?![.\d]*[1-9]) (?=.*overflow\s*:\s*hidden) )"""
@@ -51,9 +51,9 @@ def _is_hidden(tag: str, attributes: dict[str, str]) -> bool:
 
 
 class _Reader(HTMLParser):
-    def __init__(self, markdown: bool) -> None:
+    def __init__(self, markdown: bool, heed_styles: bool) -> None:
         super().__init__()
-        self.markdown = markdown
+        self.markdown, self.heed_styles = markdown, heed_styles
         self.out: list[str] = []
         self.open: list[_Open] = []
         self.links: list[tuple[str, str]] = []
@@ -81,7 +81,7 @@ class _Reader(HTMLParser):
             if top == tag or ends_paragraph:
                 self.handle_endtag(top)
         attributes = {name: value or "" for name, value in attrs}
-        hidden = self.hidden or _is_hidden(tag, attributes)
+        hidden = self.hidden or _is_hidden(tag, attributes if self.heed_styles else {})
         if not hidden:
             self.separate(tag)
             self.out += ["\n"] if tag == "br" else []
@@ -102,6 +102,8 @@ class _Reader(HTMLParser):
         return element
 
     def dress(self, element: _Open, content: str) -> str:
+        if sum(outer.tag == element.tag for outer in self.open) >= MAX_INDENTS:
+            return content
         words = " ".join(content.split())
         if element.tag == "a" and words:
             self.links.append((words, element.href))
@@ -130,11 +132,21 @@ class _Reader(HTMLParser):
         self.out += [data] if data else []
 
 
-def read_html(html: str, *, markdown: bool) -> Page:
-    reader = _Reader(markdown)
-    # Word's <![if ...]> and its broken kin make the parser of some Python releases raise.
-    reader.feed(re.sub(r"<!\[(?:[^<>]{0,200}>)?", "", html))
+def _read(html: str, markdown: bool, heed_styles: bool) -> Page:
+    reader = _Reader(markdown, heed_styles)
+    reader.feed(html)
     reader.close()
     while reader.open:
         reader.close_element()
     return Page(tidy("".join(reader.out)), reader.links)
+
+
+def read_html(html: str, *, markdown: bool) -> Page:
+    # In some Python releases the parser raises on Word's <![if ...]>, and takes minutes over tags that never close.
+    html = re.sub(r"<!\[(?:[^<>]{0,200}>)?", "", html)
+    html = re.sub(r"""<(?!!--|(?:[^<>"]|"[^"]{0,2000}"){0,2000}>|[^<>]*>)""", "&lt;", html)
+    closed, end, rest = html.rpartition("-->")
+    html = closed + end + rest.replace("<!--", "")
+    page = _read(html, markdown, heed_styles=True)
+    # A preheader that is never closed would hide the whole message.
+    return page if page.text or not html else _read(html, markdown, heed_styles=False)
