@@ -25,7 +25,7 @@ from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import MAX_TEXT_BYTES, decode, read_text
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import state_dir
-from nightshift.core.screen import screen
+from nightshift.core.screen import fence, screen
 from nightshift.core.secrets import masker
 from nightshift.core.state import load_state, save_state
 from nightshift.core.table import suggest
@@ -204,7 +204,8 @@ def plan_notes(
             asked = asked._replace(told=True)
         elif not stopped and may_ask and asked.woken_on != today:
             if has_agent and room > 0:
-                notes.append(Note(wish, brief_for(topic), key=key))
+                brief = brief_for(topic) if context.will_wake else f"{wish}\n{fence('the topic', brief_for(topic))}"
+                notes.append(Note(wish, brief, key=key))
                 asked, room = asked._replace(wakes=asked.wakes + 1, woken_on=today), room - 1
             elif not has_agent and not asked.reminded:
                 notes.append(Note(wish, key=key))

@@ -176,11 +176,12 @@ def test_the_queue_serves_adopted_first_takes_back_and_sets_aside(home):
 
 
 def test_a_maillist_from_elsewhere_and_edits_by_hand_are_kept(home):
-    old = {KILN: {"state": "muted", "muted_at": "2026-01-15", "why": "mine"}}
+    old = {KILN: {"state": "muted", "muted_at": "2026/1/15", "novelty_scores": ["0.1", None], "why": "mine"}}
     path = home.write("workspace/status/MAILLIST.json", json.dumps({"senders": old, "mine": 1}).encode("utf-16"))
     use_folder(home, issue("kiln", 1, List_Id="<kiln.example.org>"))
     home.run(TOOL)
     assert (list(senders(home)), senders(home)[KILN]["why"], notes(home)) == ([KILN], "mine", [])
+    assert (senders(home)[KILN]["muted_at"], senders(home)[KILN]["novelty_scores"]) == ("2026-01-15", [0.1])
     path.write_text(path.read_text().replace("MUTED", "ADOPTED"))
     use_folder(home, issue("kiln", 2, List_Id="<kiln.example.org>"))
     home.run(TOOL)

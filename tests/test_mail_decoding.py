@@ -249,6 +249,9 @@ def test_other_parsers_test_mail(name):
         ("https://substack.com/redirect/2/abc", ""),
         ("https://example.org/c/" + "aB3dE6gH9j" * 8, ""),
         ("https://example.org/unsubscribe/77", ""),
+        ("https://example.org/app/linkClick/12672/003e167cfe278918", ""),
+        ("https://example.org/h/0123456789abcdef/77/fedcba9876543210", ""),
+        ("https://pypi.example.org/project/click/8.1/", None),
         ("javascript:alert(1)", ""),
         ("https://example.org/commit/" + "0123456789abcdef" * 4, None),
         ("https://example.org/p/" + "a-long-slug-of-words-2026-" * 4, None),
@@ -263,6 +266,7 @@ def test_links_lose_what_identifies_the_reader(url, clean):
 def test_links_in_plain_text_keep_the_words_around_them():
     text = "a (https://example.org/x?utm_id=1), b <https://example.org/y>. c [ https://click.example.org/z ] d"
     assert strip_tracking(text) == "a (https://example.org/x), b https://example.org/y. c  d"
+    assert strip_tracking("[Unsubscribe here](https://example.org/u/77)") == "Unsubscribe here"
 
 
 def test_nothing_in_a_note_loads_or_runs():

@@ -118,7 +118,8 @@ def test_a_broken_page_is_a_failure_that_blocks_no_other_topic(home, fault, word
 
 def test_by_itself_the_gate_asks_once_a_day(home):
     plant(home)
-    assert json.loads(home.run(TOOL).stdout)["goal"] == "Stop it"
+    wish, fence, topic, _ = home.run(TOOL).stdout.splitlines()
+    assert ("needs another round" in wish, fence[:7], json.loads(topic)["goal"]) == (True, "<<<data", "Stop it")
     assert home.run(TOOL).stdout == QUIET
 
 

@@ -14,11 +14,14 @@ _TRACKING_HOST = r"""(?x)
   | (?:^|\.)(?:list-manage|convertkit-mail\d*|kit-mail\d*|mandrillapp|hubspotlinks|awstrack|sendgrid|mailgun|rs6
       |cmail\d+|createsend\d*|mjt|sendibt\d+|sendibm\d+|klclick\d*|sparkpostmail|pstmrk|mlsend\d*|exct)\.\w+$"""
 _TRACKING_PATH = r"""(?ix) ^/(?:(?:ls|wf|track|tr)/(?:click|open|cl)|ss/c/|CL0/|redirect/\d|app-link/)
-  | ^/redirect/[0-9a-f-]{30} | ^/r/[0-9a-f]{8}\?m= | (?:/|=)(?:unsub(?:scribe)?|opt-?out|disable_email)(?:[/?&.]|$)"""
+  | ^/redirect/[0-9a-f-]{30} | ^/r/[0-9a-f]{8}\?m= | (?:/|=)(?:unsub(?:scribe)?|opt-?out|disable_email)(?:[/?&.]|$)
+  | /(?:link_?)?click(?:s|thru|through)?(?:\.\w+)?[/?].*?(?:[0-9a-f]{12}|\d{5})
+  | (?:/[0-9a-f]{16,32}(?=[/?]).{0,40}?){2}"""
 _TRACKING_PARAMETER = r"""(?ix) (?:utm|mc|_hs|hsa|ck|vero|oly|ml|mtm|pk|_bhl?)[_a-z]*_\w+ | _hs\w+ | _bhlid | _kx
   | (?:fb|g|d|ms|y)clid | mkt_tok | token | jwt_token | e?mail | subscriber\w* | recipient\w* | triedRedirect
   | isFreemail | spm | e | r | uuid | elq\w*"""
 _REDIRECT_PARAMETERS = ("url", "u", "target", "redirect", "redirect_url", "dest", "destination")
+_OWN_SUBSCRIPTION = r"(?i)^\W*(?:unsubscribe|opt.out|(?:manage|update) .{0,20}(?:preferences|profile)|退订|取消订阅)"
 _ADDRESS = r"[\w.+-]{1,64}@[\w-]+\.[a-z]{2}"
 _LINK = r"\[([^\[\]\n]{0,500})\]\((https?://[^\s()]+)\)"
 _BARE_URL = r"(?:[<(\[] ?)?(https?://[!#-'*-;=?-Z^-~]+(?:\([\w%-]+\)[!#-'*-;=?-Z^-~]*)*)(?: ?[>)\]])?"
@@ -58,7 +61,7 @@ def clean_url(url: str) -> str:
 def _without_tracking(found: re.Match[str]) -> str:
     label, target, bare = found.groups()
     if target:
-        url = clean_url(target)
+        url = "" if re.search(_OWN_SUBSCRIPTION, label) else clean_url(target)
         return url if label.startswith(("http://", "https://")) else f"[{label}]({url})" if url else label
     address = bare.rstrip(".,;:!?*'")
     before, _, after = found[0].partition(address)

@@ -7,6 +7,7 @@ taken in; what differs in the row is our progress and is written out. So a crash
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from nightshift.core.context import Context
 from nightshift.core.errors import UsageError
 from nightshift.core.files import read_json, write_json
 from nightshift.core.home import status_dir
+from nightshift.core.settings import parsed
 from nightshift.core.state import set_aside
 from nightshift.core.table import Table
 from nightshift.store.database import transaction
@@ -67,19 +69,23 @@ def as_entry(sender: Sender) -> dict[str, Any]:
 
 
 def _read_entry(key: str, table: Table) -> Sender:
-    scores = table.raw("novelty_scores") or []
-    if not isinstance(scores, list) or not all(type(score) in (int, float) and 0 <= score <= 1 for score in scores):
-        raise table.error("novelty_scores", "must be a list of numbers from 0 to 1")
-    muted_at = table.text("muted_at")
+    def day(name: str) -> str:
+        return parsed(table, name, lambda text: text and parse_day(re.sub(r"[T ]\d\d:.*", "", text)).isoformat())
+
+    def score(value: object) -> float:
+        return Table({"novelty_scores": value}, table.file, table.prefix).number("novelty_scores", 0, high=1)
+
+    scores = table.raw("novelty_scores")
+    scores = scores if isinstance(scores, list) else [scores]
     return Sender(
         key=key,
         state=table.choice("state", [state.lower() for state in STATES], "new").upper(),
         display_name=table.text("display_name"),
-        novelty_scores=tuple(scores),
-        last_seen=table.text("last_seen"),
+        novelty_scores=tuple(score(value) for value in scores if value is not None),
+        last_seen=day("last_seen"),
         total_received=table.integer("total_received", 0),
         muted_reason=table.text("muted_reason"),
-        muted_at=muted_at and parse_day(muted_at.partition("T")[0]).isoformat(),
+        muted_at=day("muted_at"),
         pinned=table.flag("pinned"),
     )
 
