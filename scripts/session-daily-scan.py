@@ -23,19 +23,14 @@ from nightshift.core.files import list_folder, write_atomic
 from nightshift.core.gate import is_silence, report
 from nightshift.core.home import state_dir
 from nightshift.core.state import load_state, save_state
-from nightshift.core.text import CJK, printable, shorten, slug
+from nightshift.core.text import printable, shorten, slug
 from nightshift.sources.history import Conversation, History, Message, open_history
-from nightshift.store.journal import Page, journal_dir, page_text, read_page
+from nightshift.store.journal import Page, journal_dir, page_text, read_page, short_title
 
 CURSOR_VERSION = 1
 BOTH_SIDES = ("user", "assistant")
 UNDO_REACH = 500  # An undo adds no row, so this many rows behind the cursor are watched for one.
 MAX_CHARS = {"user": 4000, "assistant": 2000}  # A page is for reading; state.db keeps the whole text.
-TITLE_WORDS, TITLE_CJK_CHARS = 6, 16
-OPENERS = (
-    r"(?i)^(?:(?:hi|hello|hey|there|ok|okay|so|thanks|thank you|good (?:morning|evening)|please|(?:can|could|would) you"
-    r"|help me(?: to)?)\b|你好|您好|早上好|谢谢|好的|请问|请(?=帮)|麻烦你?|你?(?:能不能|可以|能)?帮我|/\w+\s|[\W_])+"
-)
 
 
 class Cursor(NamedTuple):
@@ -51,21 +46,6 @@ class Change(NamedTuple):
 
 def parse_cursor(stored: dict[str, Any]) -> Cursor:
     return Cursor(int(stored["message_id"]), stored["message_time"], tuple(map(int, stored["undone"])))
-
-
-def short_title(texts: Iterable[str]) -> str:
-    """The first words, in their own language, of the first remark that is more than a greeting."""
-    for text in texts:
-        plain = re.sub(r"https?://([^/\s]+)\S*", r"\1", text[:400].replace("[secret]", ""))
-        sentence = re.split(r"[.!?]\s|[。！？\n]", re.sub(OPENERS, "", plain), maxsplit=1)[0]
-        if len(re.findall(f"[{CJK}]", sentence)) > len(sentence.split()):
-            clause = re.split("[，；：]", sentence)[0]
-            title = (clause if len(clause) > 3 else sentence)[:TITLE_CJK_CHARS]
-        else:
-            title = " ".join(sentence.split()[:TITLE_WORDS])[:80]
-        if slug(title):
-            return title.strip(" .,;:!?，、")
-    return "conversation"
 
 
 def by_day(messages: Iterable[Message], zone: tzinfo) -> dict[date, list[Message]]:
@@ -132,7 +112,7 @@ def plan_day(journal: Journal, conversation: Conversation, day: date, messages: 
     pages = journal.pages_of(day, conversation)
     covered = max((page.last_message for page in pages if page.edited), default=0)
     ours = next((page for page in pages if not page.edited and page.last_message > covered), None)
-    messages = [message for message in messages if message.id > covered]
+    messages = [message for message in messages if message.id > covered and message.text]  # Empty if forgotten.
     if not messages:
         return [Change(ours.path, "")] if ours else []
     title, text = render(day, messages, journal.zone, journal.mask)
@@ -159,11 +139,11 @@ def touched_days(history: History, cursor: Cursor, zone: tzinfo) -> dict[Convers
 def plan_conversation(
     history: History, journal: Journal, conversation: Conversation, touched: set[date], cursor: Cursor
 ) -> list[Change]:
-    opening = list(islice(history.messages(roles=BOTH_SIDES, conversation=conversation), 2))
+    opening = list(islice(history.messages(roles=BOTH_SIDES, conversation=conversation, with_emptied=True), 2))
     if len(opening) == 2 and opening[1].id > cursor.message_id:  # Only now long enough, so its start has no page yet.
         touched = touched | {datetime.fromtimestamp(opening[0].at, journal.zone).date()}
     since = start_of_day(min(touched) - timedelta(1), journal.zone)
-    messages = history.messages(roles=BOTH_SIDES, conversation=conversation, since=since)
+    messages = history.messages(roles=BOTH_SIDES, conversation=conversation, since=since, with_emptied=True)
     days = by_day(messages if len(opening) == 2 else (), journal.zone)
     answered_late = {day for day, said in days.items() if said[-1].id > cursor.message_id}
     return [

@@ -1,13 +1,18 @@
-"""The one reader of conversations in Hermes' state.db: what people said, once each, without machine text."""
+"""The one reader of conversations in Hermes' state.db: what people said, once each, without machine text.
+
+A line that holds a forgotten phrase is left out here, so no tool can store or show it again.
+"""
 
 from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightshift.core.context import Context
+from nightshift.core.forgotten import load_forgotten
 from nightshift.sources.sqlite import column_names, open_read_only
 from nightshift.sources.wrappers import Said, content_text, is_summary, unwrap, without_summary
 
@@ -105,8 +110,9 @@ def find_copies(rows: Sequence[Row]) -> set[int]:
 class History:
     """Reads lazily: a session is looked up, and searched for copies, when its first row is met."""
 
-    def __init__(self, db: sqlite3.Connection, extra_sources: Iterable[str] = ()) -> None:
+    def __init__(self, db: sqlite3.Connection, extra_sources: Iterable[str] = (), home: Path | None = None) -> None:
         self.db = db
+        self._home = home
         self._sources = HUMAN_SOURCES.union(source.lower() for source in extra_sources)
         present = column_names(db, "sessions")
         self._session_fields = ", ".join(name if name in present else "NULL" for name in _SESSION_COLUMNS)
@@ -150,8 +156,13 @@ class History:
         since: float | None = None,
         conversation: Conversation | None = None,
         ids: Iterable[int] | None = None,
+        with_emptied: bool = False,
     ) -> Iterator[Message]:
-        """Yield the messages that pass every given filter, in the order stored."""
+        """Yield the messages that pass every given filter, in the order stored.
+
+        `with_emptied` includes those of which every line was forgotten, with no text.
+        """
+        forgotten = load_forgotten(self._home) if self._home else None  # Now, for a pass that waited for its lock.
         query = f"SELECT id, session_id, role, {_TIME}, content FROM messages WHERE {self._kept}"
         query += f" AND role IN ({_marks(roles)})"
         values: list[Any] = [*roles]
@@ -172,7 +183,13 @@ class History:
                 said = _said(role, content_text(content), within)
                 if said.text:
                     speaker = said.speaker or (within.display_name if role == "user" and not within.shared else "")
-                    yield Message(number, within, role, at, said.text, speaker, said.quote)
+                    text, quote = said.text, said.quote
+                    if forgotten:
+                        text, speaker, quote = (
+                            part and forgotten.without_lines(part).strip() for part in (text, speaker, quote)
+                        )
+                    if text or with_emptied:
+                        yield Message(number, within, role, at, text, speaker, quote)
 
     def _session(self, session_id: str) -> dict[str, str]:
         row = self.db.execute(f"SELECT {self._session_fields} FROM sessions WHERE id = ?", (session_id,)).fetchone()
@@ -245,4 +262,4 @@ def open_history(context: Context) -> Iterator[History | None]:
     extra_sources = context.settings.table.texts("human_sources")
     with open_read_only(context.home / "state.db") as db:
         is_blank = db is None or not db.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchone()
-        yield None if db is None or is_blank else History(db, extra_sources)
+        yield None if db is None or is_blank else History(db, extra_sources, context.home)

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from nightshift.core.files import read_text
 from nightshift.core.state import refuse_newer
-from nightshift.core.text import digest
+from nightshift.core.text import CJK, digest, slug
 
 VERSION = 1
 MAX_PAGE_BYTES = 64 * 2**20
+TITLE_WORDS, TITLE_CJK_CHARS = 6, 16
+OPENERS = (
+    r"(?i)^(?:(?:hi|hello|hey|there|ok|okay|so|thanks|thank you|good (?:morning|evening)|please|(?:can|could|would) you"
+    r"|help me(?: to)?)\b|你好|您好|早上好|谢谢|好的|请问|请(?=帮)|麻烦你?|你?(?:能不能|可以|能)?帮我|/\w+\s|[\W_])+"
+)
 _CHECKSUM_LINE = r"(?m)^checksum: .*\n"
 
 
@@ -27,6 +32,21 @@ class Page(NamedTuple):
 
 def journal_dir(home: Path) -> Path:
     return home / "workspace" / "memory" / "daily"
+
+
+def short_title(texts: Iterable[str]) -> str:
+    """The first words, in their own language, of the first remark that is more than a greeting."""
+    for text in texts:
+        plain = re.sub(r"https?://([^/\s]+)\S*", r"\1", text[:400].replace("[secret]", ""))
+        sentence = re.split(r"[.!?]\s|[。！？\n]", re.sub(OPENERS, "", plain), maxsplit=1)[0]
+        if len(re.findall(f"[{CJK}]", sentence)) > len(sentence.split()):
+            clause = re.split("[，；：]", sentence)[0]
+            title = (clause if len(clause) > 3 else sentence)[:TITLE_CJK_CHARS]
+        else:
+            title = " ".join(sentence.split()[:TITLE_WORDS])[:80]
+        if slug(title):
+            return title.strip(" .,;:!?，、")
+    return "conversation"
 
 
 def seal(text: str) -> str:

@@ -1,0 +1,110 @@
+"""nightshift/forgotten.json: a keyed hash of each phrase that must not come back. The key is in forgotten.key.
+
+Every tool reads it and only forget.py changes it. No reader sets a damaged record aside, since all that was
+forgotten would then return unasked.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nightshift.core.errors import Failure
+from nightshift.core.files import write_atomic
+from nightshift.core.home import state_dir
+from nightshift.core.state import Damaged, load_state, save_state, set_aside
+
+if TYPE_CHECKING:  # A home that has forgotten nothing never loads it.
+    from nightshift.core.phrases import Finder, Seal
+
+VERSION = 1
+KEY_BYTES = 32
+
+
+class Forgetting(NamedTuple):
+    number: int
+    at: str
+    seal: Seal
+
+    @property
+    def id(self) -> str:
+        return f"F{self.number}"
+
+
+class Record(NamedTuple):
+    key: bytes
+    entries: list[Forgetting]
+    issued: int  # No number is used twice.
+
+
+def record_path(home: Path) -> Path:
+    return state_dir(home) / "forgotten.json"
+
+
+def key_path(home: Path) -> Path:
+    return state_dir(home) / "forgotten.key"
+
+
+def _key_check(key: bytes) -> str:
+    from nightshift.core.phrases import keyed_hash
+
+    return keyed_hash(key, []).hex()
+
+
+def read_record(home: Path, *, read_only: bool = True) -> Record | None:
+    def parse(stored: dict[str, Any]) -> Record:
+        from nightshift.core.phrases import Seal
+
+        def entry(fields: dict[str, Any]) -> Forgetting:
+            sizes = (int(fields[name]) for name in Seal._fields[1:])
+            return Forgetting(int(fields["number"]), str(fields["at"]), Seal(str(fields["digest"]), *sizes))
+
+        key = bytes.fromhex(key_path(home).read_text("ascii")) if key_path(home).exists() else b""
+        if stored["key_check"] != _key_check(key):
+            raise ValueError(key_path(home))
+        return Record(key, list(map(entry, stored["forgotten"])), int(stored["issued"]))
+
+    path = record_path(home)
+    try:
+        return load_state(path, VERSION, parse, read_only=True)
+    except Damaged:
+        if not read_only:
+            raise set_aside(path, "unreadable, or its key is gone; forget each phrase again") from None
+        raise Failure(
+            f"{path} or {key_path(home).name} is damaged, so what was forgotten could come back;"
+            " restore both from a backup, or forget each phrase again with forget.py --yes"
+        ) from None
+
+
+def save_record(home: Path, record: Record) -> None:
+    entries = [{"number": entry.number, "at": entry.at, **entry.seal._asdict()} for entry in record.entries]
+    fields = {"key_check": _key_check(record.key), "issued": record.issued, "forgotten": entries}
+    save_state(record_path(home), VERSION, fields)
+
+
+def add(home: Path, text: str, at: str) -> Forgetting:
+    """Record a phrase, once. The caller holds the forget lock."""
+    from nightshift.core.phrases import seal
+
+    record = read_record(home, read_only=False)
+    if record is None:
+        record = Record(os.urandom(KEY_BYTES), [], 0)
+        if key_path(home).exists():  # A record that was set aside may yet be repaired, and needs its key.
+            set_aside(key_path(home), "it has no record")
+        write_atomic(key_path(home), record.key.hex() + "\n")
+    new = Forgetting(record.issued + 1, at, seal(record.key, text))
+    if known := [entry for entry in record.entries if entry.seal == new.seal]:
+        return known[0]
+    save_record(home, Record(record.key, [*record.entries, new], new.number))
+    return new
+
+
+def load_forgotten(home: Path) -> Finder | None:
+    """Return what finds the forgotten phrases, or None if there are none. Load it anew for each piece of work."""
+    record = read_record(home)
+    if not record or not record.entries:
+        return None
+    from nightshift.core.phrases import Seals
+
+    return Seals(record.key, [entry.seal for entry in record.entries])

@@ -1,0 +1,182 @@
+"""Find a phrase in text: the same run of words, whatever their case and whatever stands between them.
+
+In scripts that are written without spaces, each character is a word.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from nightshift.core.words import UNSPACED
+
+MASK = "[forgotten]"
+CUT_MARK = "…"
+MIN_CUT_CHARS = 30  # A shorter start of a phrase could be the start of anything.
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0df3"  # Accents and vowel signs.
+_WORD = rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[{_MARKS}])+"
+_INVISIBLE = "[\u00ad\u200b-\u200f\u2060\ufeff]|(?<=i)\u0307"  # The last is what is left of a Turkish capital.
+_ESCAPE = r"(?:\\+u[0-9a-fA-F]{4})+|\\+[nrt]|&#?\w{2,8};|(?:%[0-9A-Fa-f]{2})+"
+
+
+def folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return re.sub(_INVISIBLE, "", plain).replace("ı", "i").replace("・", " ")
+
+
+def _split(plain: str) -> list[str]:
+    return re.findall("[a-z0-9]+" if plain.isascii() else _WORD, plain)
+
+
+def words_of(text: str) -> list[str]:
+    return _split(folded(text))
+
+
+def _unescape(found: re.Match[str]) -> str:
+    from html import unescape
+    from urllib.parse import unquote
+
+    if units := re.findall(r"\\u(\w{4})", found[0]):
+        meant = bytes.fromhex("".join(units)).decode("utf-16-be", "replace")
+    else:
+        meant = " " if found[0][0] == "\\" else unescape(unquote(found[0]))
+    return meant.replace("\n", " ")
+
+
+def readings(text: str) -> Iterator[str]:
+    """The text, and then with its JSON, HTML and URL escapes undone. Both have the same lines."""
+    yield text
+    if ("\\" in text or "&" in text or "%" in text) and (meant := re.sub(_ESCAPE, _unescape, text)) != text:
+        yield meant
+
+
+class Finder:
+    """What can be done with text once `runs` can say where a phrase stands. This one finds nothing."""
+
+    def runs(self, words: list[str]) -> Iterator[range]:
+        return iter(())
+
+    def may_hold(self, plain: str) -> bool:
+        """A quick look at folded text, which saves splitting most of it."""
+        return True
+
+    def is_cut_in(self, text: str) -> bool:
+        """Whether the text has the start of a phrase and then a mark that it was shortened."""
+        return False
+
+    def is_buried_in(self, text: str) -> bool:
+        """Whether the text has a phrase's letters, even inside longer words, as the bytes of a database would."""
+        return False
+
+    def holds(self, text: str) -> bool:
+        for plain in map(folded, readings(text)):
+            if self.may_hold(plain) and any(self.runs(_split(plain))):
+                return True
+        return self.is_cut_in(text)
+
+    def lines_holding(self, text: str) -> set[int]:
+        """The numbers, from 0, of the lines that a phrase stands in or runs over."""
+        if not self.holds(text):
+            return set()
+        found = {number for number, line in enumerate(text.split("\n")) if self.is_cut_in(line)}
+        for reading in readings(text):
+            placed = [(word, number) for number, line in enumerate(reading.split("\n")) for word in words_of(line)]
+            found.update(placed[index][1] for run in self.runs([word for word, _ in placed]) for index in run)
+        return found
+
+    def without_lines(self, text: str) -> str:
+        while numbers := self.lines_holding(text):  # The lines that meet may form the phrase anew.
+            text = "\n".join(line for number, line in enumerate(text.split("\n")) if number not in numbers)
+        return text
+
+    def mask(self, text: str) -> str:
+        """Put MASK in each phrase's place. Where an escape hides that place, the whole line is masked."""
+        if not self.holds(text):
+            return text
+        spaced = re.sub(r"\\+[nrt]", lambda found: " " * len(found[0]), text)
+        placed = [(word, found) for found in re.finditer(_WORD, spaced) for word in words_of(found[0])]
+        pieces, done = [], 0
+        for run in sorted(self.runs([word for word, _ in placed]), key=lambda run: run.start):
+            start = placed[run[0]][1].start()
+            pieces += [text[done:start], MASK] if start >= done else []
+            done = max(done, placed[run[-1]][1].end())
+        text = "".join([*pieces, text[done:]])
+        hidden = self.lines_holding(text.replace(MASK, " 0 "))  # The mask's own word may be the phrase.
+        return "\n".join(MASK if number in hidden else line for number, line in enumerate(text.split("\n")))
+
+
+class Phrases(Finder):
+    """Finds phrases whose text is known."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.phrases = [words for words in map(words_of, texts) if words]
+        self._longest = [max(words, key=len) for words in self.phrases]
+
+    def may_hold(self, plain: str) -> bool:
+        return any(word in plain for word in self._longest)
+
+    def runs(self, words: list[str]) -> Iterator[range]:
+        for phrase in self.phrases:
+            for start, word in enumerate(words):
+                if word == phrase[0] and words[start : start + len(phrase)] == phrase:
+                    yield range(start, start + len(phrase))
+
+    def is_cut_in(self, text: str) -> bool:
+        wholes = [" ".join(words) for words in self.phrases] if CUT_MARK in text else []
+        for whole in (whole for whole in wholes if len(whole) > MIN_CUT_CHARS):
+            for before in text.split(CUT_MARK)[:-1]:
+                ending = " " + " ".join(words_of(before[-2 * len(whole) :].rpartition("\n")[2]))
+                start = ending.rfind(" " + whole[:MIN_CUT_CHARS])
+                if start >= 0 and whole.startswith(ending[start + 1 :]):
+                    return True
+        return False
+
+    def is_buried_in(self, text: str) -> bool:
+        patterns = [r"[\W_]{0,8}".join(map(re.escape, words)) for words in self.phrases]
+        for plain in map(folded, readings(text)):
+            if self.may_hold(plain) and any(re.search(pattern, plain) for pattern in patterns):
+                return True
+        return False
+
+
+class Seal(NamedTuple):
+    """A phrase without its text."""
+
+    digest: str
+    words: int
+    anchor: int  # Which of its words is the longest,
+    hint: int  # and one byte of that word's hash: it fits one word in 256, and spares hashing every run.
+
+
+def keyed_hash(key: bytes, words: Sequence[str]) -> bytes:
+    return hashlib.blake2b(" ".join(words).encode("utf-8", "replace"), key=key, digest_size=16).digest()
+
+
+def seal(key: bytes, text: str) -> Seal:
+    words = words_of(text)
+    longest = max(words, key=len)
+    return Seal(keyed_hash(key, words).hex(), len(words), words.index(longest), keyed_hash(key, [longest])[0])
+
+
+class Seals(Finder):
+    """Finds phrases of which only keyed hashes are known."""
+
+    def __init__(self, key: bytes, seals: Sequence[Seal]) -> None:
+        by_hint: dict[int, list[Seal]] = {}
+        for each in seals:
+            by_hint.setdefault(each.hint, []).append(each)
+        self._key = key
+        self._anchored = lru_cache(maxsize=2**17)(lambda word: by_hint.get(keyed_hash(key, [word])[0]))
+
+    def runs(self, words: list[str]) -> Iterator[range]:
+        for index, seals in enumerate(map(self._anchored, words)):
+            for digest, length, anchor, _ in seals or ():
+                start = index - anchor
+                if start >= 0 and keyed_hash(self._key, words[start : start + length]).hex() == digest:
+                    yield range(start, start + length)
