@@ -11,6 +11,7 @@ from pathlib import Path
 from nightshift.core.dotenv import parse_env
 from nightshift.core.errors import Failure
 from nightshift.core.files import list_folder, read_text
+from nightshift.core.forgotten import load_forgotten
 
 MASK = "[secret]"
 MIN_SECRET_LENGTH = 6  # Masking a shorter value everywhere would ruin ordinary words.
@@ -73,12 +74,15 @@ def known_secrets(home: Path) -> list[str]:
 
 
 def masker(home: Path) -> Callable[[str], str]:
-    """Return a function that masks this home's own secrets, and anything else that looks like one."""
-    secrets = known_secrets(home)
+    """Return a function that masks this home's own secrets, anything that looks like one, and what was forgotten."""
+    secrets, forgotten = known_secrets(home), None
+    with suppress(OSError, Failure):  # The jobs that read conversations fail on this, and their alert is masked here.
+        forgotten = load_forgotten(home)
 
     def mask(text: str) -> str:
         for secret in secrets:
             text = text.replace(secret, MASK)
-        return mask_patterns(text)
+        text = mask_patterns(text)
+        return forgotten.mask(text) if forgotten else text
 
     return mask
