@@ -154,6 +154,13 @@ def test_gmail_survives_401_429_404_and_a_message_that_it_cannot_send(home, gmai
     assert gmail.downloads.count(gone) == 1
 
 
+def test_a_gmail_message_whose_download_breaks_off_blocks_no_other(home, gmail):
+    gmail.broken = {gmail.add(letter("cut"), letter("fine"))[0]: None}
+    gmail.use(home, **RULES)
+    result = home.run(TOOL)
+    assert (subjects(result), "cannot be read" in result.stdout) == (["fine"], True)
+
+
 def test_gmail_backs_off_keeps_to_its_quota_and_names_what_needs_the_user(home, gmail):
     waits, grant = [], Grant("gmail", "refresh-1", "id", "secret", f"{gmail.url}/token")
     mailbox = GmailMailbox(home.path, Gmail(None, None, "", 100, gmail.url), grant, 0, waits.append)

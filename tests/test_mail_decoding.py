@@ -66,6 +66,21 @@ def test_charsets_by_the_names_that_mailers_give_them(label, codec, text):
     assert decode_text(text.encode(codec), label) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        ("张伟", "gbk"),
+        ("Formação", "cp1252"),
+        ("Größe", "cp1252"),
+        ("Acme™", "cp1252"),
+        ("Иван", "cp1251"),
+        ("テスト", "cp932"),
+    ],
+)
+def test_even_a_word_without_a_charset_is_read(text, codec):
+    assert decode_text(text.encode(codec)) == text
+
+
 def test_one_cut_character_does_not_spoil_the_rest():
     assert decode_text(SENTENCES["gbk"].encode()[:-1], "utf-8") == SENTENCES["gbk"][:-1] + "\ufffd"
 
@@ -176,6 +191,16 @@ FILE = "Content-Type: text/plain\nContent-Disposition: attachment; filename=a.tx
         ("the blank line is missing", "the blank line is missing"),
         ("Content-Type: text/html\n\n<![if x]><![ oops]><head><title>t</title><body>open<p>tags", "open\n\ntags"),
         ('Content-Type: text/html\n\n<div class=preheader>never <i title="<b>">closed</i> 1 < 2', "never closed 1 < 2"),
+        (multipart("mixed", HTML, boundary="grenzé"), SEEN),
+        (multipart("mixed", HTML, boundary="--=_a(1)").replace('"', ""), SEEN),
+        (multipart("mixed", multipart("alternative", "\ninner", boundary="b_1"), FILE), "inner"),
+        (multipart("mixed", multipart("alternative", "\nsame boundary"), FILE), "same boundary"),
+        (multipart("digest", "\nSubject: one\n\nfirst", "\nSubject: two\n\nsecond"), "first\n\nsecond"),
+        (multipart("mixed", "no header and no blank line"), "no header and no blank line"),
+        ("Content-Type: text/plain; name=a.txt\nContent-Disposition: inline\n\nnamed", "named"),
+        ("Content-Type: text/plain; charset=\nContent-Type: image/png\n\nfirst type", "first type"),
+        ("Content-Type: text/enriched\n\n<bold>a</bold> << b", "a < b"),
+        ("Content-Transfer-Encoding: base64\n\naGVsbG8K\n--\nlist footer", "hello\n--\nlist footer"),
         (FILE, ""),
     ],
 )

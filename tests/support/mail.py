@@ -252,7 +252,7 @@ class Gmail:
         return 200, {"access_token": f"access-{self.tokens}", "expires_in": 3599, "token_type": "Bearer"}
 
     def list(self, query):
-        after = int(re.search(r"after:(\d+)|$", query["q"][0])[1] or 0)
+        after = int(re.search(r"after:(\d+)|$", query.get("q", [""])[0])[1] or 0)
         ids = [id_ for id_, (_, at) in reversed(self.messages.items()) if at >= after]
         start = int(query.get("pageToken", [0])[0])
         end = start + min(self.page_size, int(query.get("maxResults", [100])[0]))
@@ -280,7 +280,9 @@ class Gmail:
             return google_error(401, "authError")
         if self.faults and (fault := self.faults.pop(0)):
             return fault
-        return self.broken.get(id_) or (self.get(id_) if id_ else self.list(query))
+        if id_ in self.broken:
+            return self.broken[id_]
+        return self.get(id_) if id_ else self.list(query)
 
 
 @contextmanager
