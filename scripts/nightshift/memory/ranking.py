@@ -19,11 +19,11 @@ SATURATION, LENGTH_EFFECT, USUAL_BYTES = 0.6, 0.3, 400  # BM25's k1, b and avera
 MAX_CHARS_READ = 50_000
 ASKED = 0.6  # A word in a question counts less there than in a statement...
 ANSWERED = 0.8  # ...and counts for the next message, which probably answers it.
-NEARBY = (0.4, 0.35)  # Any other word lends this much to the messages one and two away.
+NEARBY = (0.55, 0.5)  # Any other word lends this much to the messages one and two away.
 SAME_TALK = 0.2  # And this much to the rest of that day's conversation.
 NAMED_SPEAKER, NAMED_DAY, TELLS_WHEN = 1.8, 2.5, 1.5
 TOLD_WITHIN_DAYS = 7  # People tell of a day in the days after it.
-SHORT_BYTES = 200  # Below this, the shorter a message is the more likely it is small talk.
+SHORT_BYTES = 300  # Below this, the shorter a message is the more likely it is small talk.
 _TIME_WORDS = (
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|since|(?:week(?:end)?|month|year)s?|last night|(?:19|20)\d\d"
     r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|june|july|august|september|october"
@@ -105,7 +105,7 @@ def in_context(own: Match, before: Sequence[Match], after: Sequence[Match], talk
 
 
 def substance(match: Match) -> float:
-    return float(min(1, match.size / SHORT_BYTES) ** 0.2)
+    return float(min(1, match.size / SHORT_BYTES) ** 0.1)
 
 
 def timeliness(question: Question, match: Match, day: date | None) -> float:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 from nightshift.core.clock import iso_time, start_of_day
@@ -13,7 +15,7 @@ from nightshift.core.secrets import masker
 from nightshift.core.text import one_line, printable
 from nightshift.core.words import fold, stem, words
 from nightshift.memory import ranking
-from nightshift.memory.question import Question, parse_question
+from nightshift.memory.question import Term, parse_question
 from nightshift.memory.ranking import NO_MATCH, Match, Matcher
 from nightshift.sources.history import History, Message, open_history
 from nightshift.sources.history_index import HistoryIndex
@@ -66,10 +68,11 @@ def search(
         return []
     matcher, wanted = Matcher(question), max(CANDIDATES, 2 * limit)
     notes = [note for note in _read_notes(context, layers) if not since or note.at[:10] >= since.isoformat()]
-    holding = _notes_holding(notes, question)
+    folded = [fold(note.text) for note in notes]
+    holding = [_texts_holding(folded, term) for term in question.terms]
     with open_history(context) if "history" in layers else nullcontext() as history:
         talk = _Talk(context, history, matcher, since) if history else None
-        total = len(notes) + (talk.index.size() if talk else 0)
+        total = len(notes) + (talk.index.size if talk else 0)
         weights = [
             term.weight * ranking.rarity(len(holding[number]) + (talk.rows[number].total if talk else 0), total)
             for number, term in enumerate(question.terms)
@@ -105,16 +108,16 @@ def _read_notes(context: Context, layers: Collection[str]) -> Iterator[Hit]:
         yield Hit(layer, entry.text, entry.date, "", {"type": entry.kind, "id": entry.id, "status": entry.status})
 
 
-def _notes_holding(notes: Sequence[Hit], question: Question) -> list[list[int]]:
-    """For each term, the notes that hold it."""
-    texts = [fold(note.text) for note in notes]
-    holding = []
-    for term in question.terms:
-        starts = term.starts if term.is_word else [term.text]
-        likely = sorted({number for start in starts for number, text in enumerate(texts) if start in text})
-        matcher = Matcher(question._replace(terms=[term])) if likely else None
-        holding.append([number for number in likely if matcher and matcher.places(texts[number])])
-    return holding
+def _texts_holding(texts: Sequence[str], term: Term) -> list[int]:
+    if not term.is_word or not term.text.isascii():
+        start = term.starts[0] if term.is_word else term.text
+        return [number for number, text in enumerate(texts) if start in text]
+    holding: set[int] = set()
+    likeness = cache(term.likeness)
+    for start in term.starts:
+        find = re.compile(f"{start}(?<![a-z0-9]{start})[a-z0-9]*").findall  # Fastest with the literal first.
+        holding.update(n for n, text in enumerate(texts) if start in text and any(map(likeness, find(text))))
+    return list(holding)
 
 
 def _by_weight(holding: Sequence[Sequence[int]], weights: Sequence[float], favoured: range = range(0)) -> list[int]:
@@ -143,7 +146,7 @@ class _Talk:
     def __init__(self, context: Context, history: History, matcher: Matcher, since: date | None) -> None:
         self.history, self.matcher, self.question, self.zone = history, matcher, matcher.question, context.zone
         self.since = start_of_day(since, context.zone) if since else None
-        self.index = HistoryIndex(history.db, self.since)
+        self.index = HistoryIndex(history.db, len(self.question.terms), self.since)
         literal = self.index.with_characters([term.text for term in self.question.terms if not term.is_word])
         self.rows = [
             self.index.with_word(term.starts, term.likeness) if term.is_word else literal[term.text]

@@ -13,20 +13,25 @@ from typing import NamedTuple
 from nightshift.core.words import is_unspaced, words
 
 WORDS, TRIGRAMS = "messages_fts", "messages_fts_trigram"
-MAX_ROWS = 15_000  # Of a commoner word only the newest rows are taken: it hardly moves a rank.
-MAX_EMBEDDED_ROWS = 2000
+ROW_BUDGET = 80_000  # Shared by a question's terms. Of a word that is commoner than its share, the newest rows count.
+MAX_EMBEDDED_ROWS = 1000
+SCAN_SHARE = 10  # A row that a scan finds costs about as much as this many from an index.
 _LAST_LETTER = "\U0010ffff"
 _SPOKEN = "role IN ('user', 'assistant')"
 
 
 class Rows(NamedTuple):
     ids: Sequence[int]
-    total: int  # In the whole history, however many ids were taken.
+    total: int  # In the whole history. An estimate, unless all of them are in `ids`.
 
 
 class HistoryIndex:
-    def __init__(self, db: sqlite3.Connection, since: float | None = None) -> None:
-        self.db = db
+    def __init__(self, db: sqlite3.Connection, terms: int, since: float | None = None) -> None:
+        self.db, self._most = db, ROW_BUDGET // max(2, terms)
+        query = "SELECT (SELECT min(id) FROM messages), (SELECT max(id) FROM messages)"
+        oldest, newest = db.execute(query).fetchone()
+        self._end = (newest or 0) + 1
+        self.size = self._end - (oldest or 1)
         self._first = 0 if since is None else self.ids_between(since, float("inf")).start
         self._has_words, self._has_trigrams = self._open(WORDS, "row"), self._open(TRIGRAMS, "instance")
         unspaced = f"SELECT 1 FROM temp.{TRIGRAMS}_terms WHERE term >= ? AND term < ? LIMIT 1"
@@ -48,10 +53,6 @@ class HistoryIndex:
             ON indexed.rowid = messages.id WHERE role = 'user' ORDER BY messages.id DESC LIMIT 5"""
         return any(padded for (padded,) in self.db.execute(query))
 
-    def size(self) -> int:
-        query = "SELECT (SELECT max(id) FROM messages) - (SELECT min(id) FROM messages) + 1"
-        return int(self.db.execute(query).fetchone()[0] or 0)
-
     def ids_between(self, start: float, end: float) -> range:
         query = "SELECT min(id), max(id) FROM messages WHERE timestamp >= ? AND timestamp < ?"
         first, last = self.db.execute(query, (start, end)).fetchone()
@@ -60,7 +61,7 @@ class HistoryIndex:
     def with_word(self, starts: Sequence[str], is_form: Callable[[str], object]) -> Rows:
         """The rows with a word that begins with one of `starts` and passes `is_form`."""
         if not self._has_words:
-            return self._scan([spelling for start in starts for spelling in {start, start.capitalize()}])
+            return self._scan([spelling for start in starts for spelling in {start, start.capitalize()}], self._most)
         query = f"SELECT term FROM temp.{WORDS}_terms WHERE term >= ? AND term < ?"
         found = {word for start in starts for (word,) in self.db.execute(query, (start, start + _LAST_LETTER))}
         return self._match(WORDS, sorted(filter(is_form, found)))
@@ -72,7 +73,7 @@ class HistoryIndex:
         if len(word) >= 3:
             query = f"SELECT rowid FROM {TRIGRAMS} WHERE {TRIGRAMS} MATCH ? AND rowid >= ? ORDER BY rowid DESC LIMIT ?"
             return [row for (row,) in self.db.execute(query, (_quoted(word), self._first, MAX_EMBEDDED_ROWS))]
-        return self._newest(self._starting(word + "\u3000", word + _LAST_LETTER)).ids if len(word) == 2 else ()
+        return self._starting(word + "\u3000", word + _LAST_LETTER)[:MAX_EMBEDDED_ROWS] if len(word) == 2 else ()
 
     def with_characters(self, texts: Sequence[str]) -> dict[str, Rows]:
         """For each text, the rows that may hold it as it stands."""
@@ -92,9 +93,13 @@ class HistoryIndex:
             return self._match(WORDS, [text])  # A phrase, whatever stands between its words.
         if self._has_trigrams and len(text) >= 3:
             return self._match(TRIGRAMS, [text])
-        if self._has_trigrams:
-            return self._newest(self._starting(text, text + _LAST_LETTER) | at_the_end)
-        return self._scan([text])
+        if not self._has_trigrams:
+            return self._scan([text], self._most)
+        places = self._starting(text, text + _LAST_LETTER)
+        if len(places) == self._most:  # Then it is so common that a scan soon has its newest rows.
+            return self._scan([text], self._most // SCAN_SHARE)
+        ids = at_the_end.union(places)
+        return Rows([row for row in ids if row >= self._first], len(ids))
 
     def around(self, message_id: int, reach: int) -> tuple[list[int], list[int]]:
         """The ids of what was said before a row in its session, and after it, nearest first."""
@@ -112,27 +117,26 @@ class HistoryIndex:
         expression = " OR ".join(map(_quoted, phrases))
         if not expression:
             return Rows((), 0)
-        where = f"FROM {table} WHERE {table} MATCH ?"
-        query = f"SELECT rowid {where} AND rowid >= ? ORDER BY rowid DESC LIMIT {MAX_ROWS}"
-        ids = [row for (row,) in self.db.execute(query, (expression, self._first))]
-        if len(ids) < MAX_ROWS and not self._first:
-            return Rows(ids, len(ids))
-        return Rows(ids, self.db.execute(f"SELECT count(*) {where}", (expression,)).fetchone()[0])
+        query = f"SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid >= ? ORDER BY rowid DESC LIMIT ?"
+        return self._newest(query, [expression], self._most)
 
-    def _starting(self, low: str, high: str) -> set[int]:
-        query = f"SELECT doc FROM temp.{TRIGRAMS}_terms WHERE term >= ? AND term < ?"
-        return {row for (row,) in self.db.execute(query, (low, high))}
+    def _starting(self, low: str, high: str) -> list[int]:
+        """A row for each place where a trigram from `low` up to `high` stands."""
+        query = f"SELECT doc FROM temp.{TRIGRAMS}_terms WHERE term >= ? AND term < ? LIMIT ?"
+        return [row for (row,) in self.db.execute(query, (low, high, self._most))]
 
-    def _scan(self, texts: Sequence[str]) -> Rows:
+    def _scan(self, texts: Sequence[str], most: int) -> Rows:
         # LIKE would stop at the NUL that starts a multimodal row. Only ASCII has a case that lower() knows.
         column = "content" if is_unspaced(texts[0]) else "lower(content)"
         holds = " OR ".join([f"instr({column}, ?)"] * len(texts))
-        return self._newest(
-            {row for (row,) in self.db.execute(f"SELECT id FROM messages WHERE {_SPOKEN} AND ({holds})", texts)}
-        )
+        query = f"SELECT id FROM messages WHERE {_SPOKEN} AND ({holds}) AND id >= ? ORDER BY id DESC LIMIT ?"
+        return self._newest(query, texts, most)
 
-    def _newest(self, ids: set[int]) -> Rows:
-        return Rows(sorted(row for row in ids if row >= self._first)[-MAX_ROWS:], len(ids))
+    def _newest(self, query: str, values: Sequence[str], most: int) -> Rows:
+        """Where only the newest rows were searched, the older ones are taken to be like them."""
+        ids = [row for (row,) in self.db.execute(query, (*values, self._first, most))]
+        searched = min(self.size, self._end - (ids[-1] if len(ids) == most else self._first))
+        return Rows(ids, len(ids) * self.size // max(1, searched))
 
 
 def _quoted(phrase: str) -> str:
