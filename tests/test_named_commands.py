@@ -18,6 +18,7 @@ from support.home import ROOT
 DOCUMENTS = sorted([*ROOT.glob("skills/**/*.md"), *ROOT.glob("templates/**/*.md")])
 FULL = r"""python3? +["']?\S*scripts/([\w-]+\.py)["']?(.*)"""
 MENTION = r"(?<![\w/.-])([\w-]+\.py)((?: +[^\s|;&]+)*)"
+MALFORMED = r"(?m)^usage: |can't open file|there is no (?:list|layer) |is not a date|would be ignored"
 STAND_INS = {"ID": "1", "N": "1", "DATE": "2026-09-18", "YYYY-MM-DD": "2026-09-18"}
 
 
@@ -69,6 +70,6 @@ def test_every_full_command_runs(home):
     faults = []
     for (tool, rest), path in commands.items():
         result = home.run(tool, *arguments(rest, home), code=None, env={"NIGHTSHIFT_OFFLINE": "1"}, cwd=home.user)
-        if re.search(r"(?m)^usage: |can't open file", result.stderr) or result.returncode not in (0, 1, 2):
+        if re.search(MALFORMED, result.stderr) or result.returncode not in (0, 1, 2):
             faults.append(f"{path.relative_to(ROOT)}: {tool}{rest}: {result.stderr.splitlines()[-1:]}")
     assert faults == []

@@ -145,3 +145,19 @@ def test_it_meets_its_target_on_locomo():
         [sys.executable, "-B", shared_data("measure/score_recall.py")], cwd=ROOT, capture_output=True
     )
     assert scored.returncode == 0, scored.stdout + scored.stderr
+
+
+def test_the_caption_of_a_picture_is_found_in_what_hermes_stores(home, hermes):
+    hermes.python("""
+from hermes_state import SessionDB
+db = SessionDB()
+db.create_session("s", "cli")
+picture = {"type": "image_url", "image_url": {"url": "x"}}
+db.append_message("s", "user", [{"type": "text", "text": "Name this fern 蕨类植物 Папоротник"}, picture])
+db.close()""")
+    assert (
+        texts(home, "ferns")
+        == texts(home, "蕨类")
+        == texts(home, "папоротники")
+        == ["Name this fern 蕨类植物 Папоротник"]
+    )

@@ -130,3 +130,16 @@ def test_apply_snapshots_archives_and_reports_and_restore_undoes_it(idle):
 def test_a_broken_usage_file_stops_it(idle):
     idle.write("skills/.usage.json", "{")
     assert ".usage.json, line 1" in idle.run("skill_health.py", code=2).stderr
+
+
+def test_routines_are_read_from_what_hermes_stores(home, hermes):
+    hermes.python("""
+from hermes_state import SessionDB
+db = SessionDB()
+for session in "abc":
+    db.create_session(session, "cli")
+    for name in ("web_search", "web_extract", "write_file"):
+        call = {"id": "1", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        db.append_message(session, "assistant", None, tool_calls=[call])
+db.close()""")
+    assert found(home, "SOP") == [["web_search", "web_extract", "write_file"]]

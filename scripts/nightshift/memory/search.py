@@ -188,10 +188,12 @@ class _Talk:
     def _likely(self, weights: Sequence[float]) -> list[int]:
         holding, weights = [rows.ids for rows in self.rows], list(weights)
         for term, rows, weight in list(zip(self.question.terms, self.rows, weights)):
-            if term.is_word and (
-                embedded := self.index.with_embedded_word(term.starts[0] if len(term.text) < 5 else term.text)
-            ):
-                holding.append(sorted(set(embedded).difference(rows.ids)))
+            start = term.starts[0] if term.is_word else term.text
+            hidden = set(self.index.with_escaped(start))
+            if term.is_word:
+                hidden.update(self.index.with_embedded_word(start if len(term.text) < 5 else term.text))
+            if hidden:
+                holding.append(sorted(hidden.difference(rows.ids)))
                 weights.append(weight * 0.9)  # It may be only part of another word.
         favoured = range(0)
         if self.question.days:

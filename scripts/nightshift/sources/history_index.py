@@ -6,6 +6,7 @@ leave out, such as tool output. Without a usable index, the table is scanned.
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -74,6 +75,11 @@ class HistoryIndex:
             query = f"SELECT rowid FROM {TRIGRAMS} WHERE {TRIGRAMS} MATCH ? AND rowid >= ? ORDER BY rowid DESC LIMIT ?"
             return [row for (row,) in self.db.execute(query, (_quoted(word), self._first, MAX_EMBEDDED_ROWS))]
         return self._starting(word + "\u3000", word + _LAST_LETTER)[:MAX_EMBEDDED_ROWS] if len(word) == 2 else ()
+
+    def with_escaped(self, text: str) -> Sequence[int]:
+        """A message with a picture is stored as JSON, which spells each letter outside ASCII as a code."""
+        spellings = {json.dumps(spelling) for spelling in (text, text.capitalize())}
+        return self._match(WORDS, spellings).ids if self._has_words and not text.isascii() else ()
 
     def with_characters(self, texts: Sequence[str]) -> dict[str, Rows]:
         """For each text, the rows that may hold it as it stands."""
