@@ -49,7 +49,7 @@ def check_watchers(board: Board) -> None:
             continue
         try:
             sighting = probes.look(board, wake)
-        except (Failure, OSError) as error:
+        except (Failure, OSError, ValueError) as error:  # One watcher's trouble must not stop the rest.
             due.record_failed_check(board, wake, explain(error))
         else:
             due.record_check(board, wake, *sighting)

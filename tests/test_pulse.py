@@ -27,6 +27,12 @@ def test_a_reminder_is_sent_once_at_its_time_and_explains_itself(home):
     assert (status["scheduler_running"], status["chat_route"], status["today"]["messages"]) == (True, "plain", 1)
 
 
+def test_arming_warns_when_the_scheduler_has_stopped(home):
+    home.run("run_job.py", "pulse")
+    assert home.json("pulse.py", "add", "in 1h tea", at=at("12:01"))["adjusted"] == []
+    assert "the scheduler last ran at 12:00" in home.run("pulse.py", "add", "in 1h toast", at=at("15:00")).stdout
+
+
 def test_a_far_reminder_outlives_the_lifetime_and_a_late_one_says_so(home):
     home.run("pulse.py", "add", "at 2027-01-15T09:00 renew the lease")
     assert home.run("pulse_tick.py", at="2026-12-01T09:00Z").stdout == QUIET
@@ -148,6 +154,15 @@ def test_a_damaged_store_is_set_aside_and_reported(home):
     home.write("nightshift/pulse.db", "not a database, " * 100)
     assert "was damaged" in home.run("pulse_tick.py", code=1).stderr
     assert home.run("pulse_tick.py").stdout == QUIET
+
+
+def test_a_watcher_whose_memory_was_erased_starts_afresh(home):
+    log = home.write("../build.log", "old\n")
+    home.run("pulse.py", "watch", "file", log)
+    home.sql("nightshift/pulse.db", "UPDATE wakes SET memory = ''")
+    assert home.run("pulse_tick.py").stdout == QUIET
+    log.write_text("old\nnew\n")
+    assert home.run("pulse_tick.py", at=at("12:01")).stdout.endswith("has grown:\nnew\n")
 
 
 def test_an_idle_tick_loads_none_of_the_engine_and_writes_nothing(home):

@@ -116,9 +116,18 @@ def test_a_reminder_returns_to_its_chat_a_silent_verdict_shows_nothing_and_both_
     with hermes.gateway():
         tick_until(home, lambda: states(home) == ["done"] * 5, "the reminder after the restart")
         why = ask(hermes, f"/pulse why {receipt.split()[1].rstrip(':')}", "delivered")
-    assert hermes.shown() == [*before, "Time to water the ferns.", why]
+        assert hermes.shown() == [*before, "Time to water the ferns.", why]
+        assert home.sent == []
+
+        # Hermes' own event wakes a watcher. That turn fails at the provider too, so the news goes plain.
+        ask(hermes, "/pulse watch api_error", "Armed w_")
+        hermes.default_reply = 401
+        ask(hermes, "Are you there?", "authentication")
+        tick_until(home, lambda: home.sent, "the plain message")
+    (message,) = home.sent
+    assert message.startswith("Hermes reports api_error:\nstatus 401")
+    assert message.endswith("(Sent without the agent: the model's provider is failing.)")
     assert {str(sent["chat_id"]) for _, sent in hermes.telegram} == {str(OWNER)}
-    assert home.sent == []
 
 
 def test_without_consent_no_turn_is_started_and_the_reminder_comes_as_a_plain_message(home, hermes):

@@ -9,7 +9,15 @@ from nightshift.core.clock import DAY, HOUR, MINUTE, duration
 from nightshift.core.errors import UsageError
 from nightshift.core.text import one_line, shorten
 from nightshift.pulse import gates, life, probes
-from nightshift.pulse.board import CONSENT_KEY, Board, may_go_plain, switched_off, why_no_turns
+from nightshift.pulse.board import (
+    CONSENT_KEY,
+    TICK_OVERDUE_SECONDS,
+    Board,
+    last_tick,
+    may_go_plain,
+    switched_off,
+    why_no_turns,
+)
 from nightshift.pulse.limits import MAX_WAKES_IN_A_HOME
 from nightshift.pulse.phrases import Trigger, say_length
 from nightshift.pulse.timing import (
@@ -207,7 +215,16 @@ def _draft(board: Board, chat: Chat, request: Request) -> Wake:
         raise UsageError('say what it is for, as in "in 2h check the deploy"')
     if wake.deadline_at and not wake.watches:
         raise UsageError("only a watcher can have a deadline")
-    return wake._replace(note=note or board.clean(f"watch {probes.subject(wake.kind, wake.spec)}"))
+    return wake._replace(note=note or board.clean(_usual_note(wake)))
+
+
+def _usual_note(wake: Wake) -> str:
+    return f"watch {probes.subject(wake.kind, wake.spec)}"
+
+
+def own_note(wake: Wake) -> str:
+    """The note, unless it only repeats what is watched."""
+    return "" if wake.watches and wake.note == _usual_note(wake) else wake.note
 
 
 def arm(board: Board, chat_key: str, request: Request, replacing: Wake | None = None) -> Armed:
@@ -233,6 +250,8 @@ def arm(board: Board, chat_key: str, request: Request, replacing: Wake | None = 
         adjusted.append(f"After {cap} messages in a day the rest are dropped (pulse.max_messages_per_day).")
     if wake.urgent and not board.limits.quiet_hours_urgent:
         adjusted.append("Urgent has no effect while pulse.quiet_hours_urgent is off.")
+    if (ticked := last_tick(board)) and board.now - ticked > TICK_OVERDUE_SECONDS:
+        adjusted.append(f"Nothing will fire yet: the scheduler last ran at {board.clock(ticked)}. See status.py.")
     with transaction(board.db):
         _check_room(board, wake)
         wakes.save_chat(board.db, chat_key)
@@ -273,7 +292,7 @@ def describe(board: Board, wake: Wake) -> str:
     if wake.kind == SILENCE:
         return f"after {say_length(wake.interval)} of silence"
     if wake.kind == CRON:
-        return f"cron {wake.spec['cron']}"
+        return f"cron `{wake.spec['cron']}`"  # Or a chat would read its stars as italics.
     if wake.kind == EVERY:
         hour, minute = divmod(int(wake.spec.get("at", 0)) // MINUTE, 60)
         return f"every {say_length(wake.interval)}" + (f" at {hour:02}:{minute:02}" if "at" in wake.spec else "")
@@ -318,4 +337,5 @@ def receipt(board: Board, wake: Wake) -> str:
     caveats = _caveats(board, wakes.get_chat(board.db, wake.chat), wake)
     words = " ".join([f"{head}: {timing}.", *caveats, f"Expires {board.clock(wake.expires_at)}."])
     room = MAX_RECEIPT_CHARS - len(words) - 3
-    return f'{words} "{shorten(wake.note, room)}"' if room > 10 else shorten(words, MAX_RECEIPT_CHARS)
+    note = f' "{shorten(wake.note, room)}"' if room > 10 and own_note(wake) else ""
+    return shorten(words + note, MAX_RECEIPT_CHARS)

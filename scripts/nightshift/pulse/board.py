@@ -16,7 +16,7 @@ from nightshift.core.home import is_profile
 from nightshift.core.secrets import masker
 from nightshift.core.text import printable
 from nightshift.pulse.limits import Limits, read_limits
-from nightshift.store import wakes
+from nightshift.store import ledger, wakes
 from nightshift.store.pulse_db import open_pulse_db
 from nightshift.store.wakes import EVENTS, SILENCE, TERMINAL, Chat, Wake
 
@@ -24,6 +24,7 @@ PLUGIN = "nightshift-pulse"
 CONSENT_KEY = f"plugins.entries.{PLUGIN}.allow_gateway_injection"
 CONSENT_YAML = f"plugins:\n  entries:\n    {PLUGIN}:\n      allow_gateway_injection: true"
 SUPPORTED, INTERNAL = "inject_message", "gateway-0.19"  # The two routes into a chat.
+TICK_OVERDUE_SECONDS = 5 * MINUTE
 STAMP_SECONDS = 30
 STALE_SECONDS = 2 * MINUTE  # Long enough for the gateway to restart.
 
@@ -87,6 +88,12 @@ def emergency_stop(home: Path) -> Path | None:
     """`hermes pause` writes this file. Releases without that command still get the stop, with `touch`."""
     folders = [home, home.parent.parent] if is_profile(home) else [home]
     return next((folder / "ESTOP" for folder in folders if (folder / "ESTOP").exists()), None)
+
+
+def last_tick(board: Board) -> float | None:
+    """When the runner last started pulse_tick.py. An idle tick leaves no trace of its own."""
+    with ledger.open_ledger(board.context.home, read_only=True) as db:
+        return next((run.started_at for run in ledger.recent_runs(db, "pulse", 1)), None)
 
 
 def why_no_turns(board: Board) -> str:

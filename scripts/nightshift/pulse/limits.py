@@ -65,7 +65,9 @@ def _read(table: Table, key: str, default: Any) -> Any:
         truth = TRUTH.get(str(table.raw(key)).strip().lower())
         return table.choice(key, ("yes", "ask_first", "no"), default) if truth is None else "yes" if truth else "no"
     if key == "probe_commands":
-        return tuple(filter(None, (part.strip() for text in table.texts(key, default) for part in text.split(","))))
+        return tuple(
+            filter(None, (" ".join(part.split()) for text in table.texts(key, default) for part in text.split(",")))
+        )
     if isinstance(default, bool):
         return table.flag(key, default)
     high = MAX_DAYS if key.endswith("_days") else 100_000

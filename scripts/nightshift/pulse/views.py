@@ -8,16 +8,24 @@ from nightshift.core.clock import iso_time, start_of_day
 from nightshift.core.screen import screen
 from nightshift.core.text import count, digest, shorten
 from nightshift.pulse import gates
-from nightshift.pulse.arming import describe
-from nightshift.pulse.board import CONSENT_YAML, INTERNAL, SUPPORTED, Board, emergency_stop, why_no_turns
+from nightshift.pulse.arming import describe, own_note
+from nightshift.pulse.board import (
+    CONSENT_YAML,
+    INTERNAL,
+    SUPPORTED,
+    TICK_OVERDUE_SECONDS,
+    Board,
+    emergency_stop,
+    last_tick,
+    why_no_turns,
+)
 from nightshift.pulse.phrases import say_length
 from nightshift.pulse.timing import cache_lifetime
 from nightshift.pulse.wording import MARKER
-from nightshift.store import ledger, wakes
+from nightshift.store import wakes
 from nightshift.store.wakes import ACTIVE, CHECK_IN, DONE, ENDED, OPEN, TERMINAL, Chat, Fire, Turn, Wake
 
 FIRES_SHOWN = 10
-TICK_OVERDUE_SECONDS = 300
 ROUTES = {SUPPORTED: "Hermes' inject_message", INTERNAL: "the gateway's message handler (the 0.19.0 route)"}
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
@@ -56,7 +64,7 @@ def _wake_line(board: Board, wake: Wake) -> str:
     facts += [f"deadline {board.clock(wake.deadline_at)}"] if wake.deadline_at else []
     facts += [f"{fire.state}: {fire.reason or 'under way'}" for fire in wakes.fires_in(board.db, *OPEN, wake=wake.id)]
     facts += [] if wake.is_owners else [f"armed by the {'settings' if wake.armed_by == CHECK_IN else 'agent'}"]
-    return f"{wake.id}  {shorten(wake.note, 60)} · {' · '.join(facts)}"
+    return f"{wake.id}  {' · '.join(filter(None, [shorten(own_note(wake), 60), *facts]))}"
 
 
 def listing(board: Board, chat: str | None) -> Result:
@@ -145,11 +153,6 @@ def say_quiet(board: Board, chat: Chat) -> str:
     return words + (f", and until {board.clock(chat.quiet_until)}" if chat.quiet_until > board.now else "")
 
 
-def _last_tick(board: Board) -> float | None:
-    with ledger.open_ledger(board.context.home, read_only=True) as db:
-        return next((run.started_at for run in ledger.recent_runs(db, "pulse", 1)), None)
-
-
 def _route_lines(board: Board, here: Chat) -> list[str]:
     listener, obstacle = board.listener, why_no_turns(board)
     turns = f"a turn in the chat, by {ROUTES.get(listener.route)}"
@@ -166,7 +169,7 @@ def _route_lines(board: Board, here: Chat) -> list[str]:
 
 
 def status(board: Board, here_key: str, chat: str | None) -> Result:
-    here, limits, ticked = wakes.get_chat(board.db, here_key), board.limits, _last_tick(board)
+    here, limits, ticked = wakes.get_chat(board.db, here_key), board.limits, last_tick(board)
     armed = wakes.live_wakes(board.db, chat)
     coming = min(
         (wake for wake in armed if wake.state == ACTIVE and wake.due_at and not wake.watches),

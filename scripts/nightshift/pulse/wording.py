@@ -8,7 +8,7 @@ from nightshift.core.clock import MINUTE, duration
 from nightshift.core.gate import is_silence
 from nightshift.core.screen import defuse_attachments, fence, screen
 from nightshift.core.text import count
-from nightshift.pulse.arming import describe
+from nightshift.pulse.arming import describe, own_note
 from nightshift.pulse.board import Board
 from nightshift.store.wakes import CHECK_IN, ONCE, SILENCE, TERMINAL, Fire, Wake
 
@@ -38,8 +38,7 @@ def plain_text(board: Board, wake: Wake, fire: Fire) -> str:
         return defuse_attachments(fire.headline)
     lines = [f"Reminder: {wake.note}"]
     if wake.watches:
-        own_note = "" if wake.note.startswith("watch ") else f"{wake.note}\n"
-        lines = [f"{own_note}{fire.headline}{':' if fire.payload else '.'}", screen(fire.payload)]
+        lines = [own_note(wake), f"{fire.headline}{':' if fire.payload else '.'}", screen(fire.payload)]
     lines.append(late_remark(board, wake, fire))
     if wake.chat != TERMINAL:
         lines.append(f"(Sent without the agent: {fire.reason}.)")

@@ -13,6 +13,7 @@ import sqlite3
 from typing import Any, NamedTuple, TypeVar
 
 from nightshift.core.clock import HOUR
+from nightshift.core.state import Damaged
 
 TERMINAL = "terminal"  # The "chat" of what is armed outside any.
 
@@ -154,11 +155,20 @@ def _stored(values: dict[str, Any]) -> list[Any]:
     return [json.dumps(value, ensure_ascii=False) if name in _JSON_COLUMNS else value for name, value in values.items()]
 
 
+def _loaded(name: str, value: Any, row_id: object) -> Any:
+    try:
+        return json.loads(value) if name in _JSON_COLUMNS else value
+    except (ValueError, TypeError):
+        if name == "memory":  # It is safe to erase: the watcher then takes a new first look.
+            return None
+        raise Damaged(f"{row_id} in nightshift/pulse.db is damaged; restore a backup or remove the file") from None
+
+
 def select(db: sqlite3.Connection, kind: type[Row], where: str = "1", *values: object) -> list[Row]:
     """Return the rows that match, oldest first. `where` is our own SQL; whatever else goes in `values`."""
     query = f"SELECT {', '.join(kind._fields)} FROM {_TABLES[kind]} WHERE {where} ORDER BY rowid"
     return [
-        kind._make(json.loads(value) if name in _JSON_COLUMNS else value for name, value in zip(kind._fields, row))
+        kind._make(_loaded(name, value, row[0]) for name, value in zip(kind._fields, row))
         for row in db.execute(query, values)
     ]
 

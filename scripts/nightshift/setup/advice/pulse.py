@@ -114,7 +114,7 @@ def advise(context: Context, files: Collection[str]) -> list[Finding]:
     if not has_consent and (platforms or is_enabled):
         yaml = "".join(f"\n  {line}" for line in CONSENT_YAML.splitlines())
         findings.append(
-            Finding(NOTE, f"Reminders come as plain messages. For turns in the chat, add to config.yaml:{yaml}")
+            Finding(NOTE, f"Reminders come as plain messages. For turns in the chat, merge into config.yaml:{yaml}")
         )
     # With no platform in sight, judge the one that most people add.
     lines = [line for name in sorted(platforms) or ["telegram"] for line in leaks(config, name)] + _shared_leaks(config)
