@@ -98,6 +98,17 @@ def _subject(clauses: Sequence[Clause]) -> tuple[str, bool, set[str]]:
     return speaker, True, {speaker, surname[0].term} if is_surname else {speaker}
 
 
+def parts(claim: Claim) -> Iterator[Claim]:
+    """The statements of a claim like "Alice is vegetarian and lives in Berlin", if it is a plain list of such."""
+    clauses = claim.clauses
+    if not 1 < len(clauses) <= 3 or any(each.opener != "breaks" or each.has_subject for each in clauses[1:]):
+        return
+    for clause in clauses:
+        terms = [term for term in dict.fromkeys(clause.terms) if term in claim.terms]
+        if len(terms) > 1 or (terms and clause is clauses[0]):
+            yield claim._replace(terms=terms, denied=claim.denied.intersection(terms))
+
+
 class _Gap(NamedTuple):
     """A run of terms that the other text lacks, and what stands around it."""
 

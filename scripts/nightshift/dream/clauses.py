@@ -88,7 +88,8 @@ def _read_terms(clause: Clause, language: Language, opens_sentence: bool) -> Non
                 clause.names.add(term)
             link = ""
     # "Ne ... pas" is one denial, but "I have not quit" is none.
-    clause.denied = ("not" in clause.roles or clause.opener == "without") != ("ends" in clause.roles)
+    is_negated = "not" in clause.roles or clause.opener == "without" or ("false" in clause.roles and bool(clause.terms))
+    clause.denied = is_negated != ("ends" in clause.roles)
 
 
 def _read_subject(clause: Clause) -> None:
@@ -105,10 +106,12 @@ def _read_subject(clause: Clause) -> None:
             is_object = at and clause.tokens[at - 1].role in ("stop", "things", VALUE) and clause.who
             clause.kin = clause.kin if is_object or _follows_subject(clause.tokens[:at]) else term
             clause.has_subject = True
-        elif role in CONTENT:
+        elif role in CONTENT and not _describes_kin(clause.tokens[at - 1 : at + 2] if at else []):
             could_be_name = role == WORD and not word.endswith(("ed", "ing", "ly"))
             if could_be_name and (not clause.who or (clause.kin and word[0].isupper())):
                 clause.lead, clause.lead_is_name = term, word[0].isupper() and len(clause.terms) > 1
+                owned = clause.tokens[at + 1 : at + 2] if word.endswith("'s") else ()  # "Carl's son".
+                clause.kin = next((token.term for token in owned if token.role == KIN), clause.kin)
             break
         elif role == "things":
             clause.has_subject = True
@@ -116,13 +119,21 @@ def _read_subject(clause: Clause) -> None:
         clause.who, clause.has_subject = ME, True
 
 
+def _describes_kin(around: list[Token]) -> bool:
+    """The middle word of "my new boss"."""
+    return [token.role for token in around] == ["mine", WORD, KIN] and around[0].word.lower() not in ("me", "us")
+
+
 def _follows_subject(before: list[Token]) -> bool:
     """In "I have my kids" the children are not the subject. In 我朋友, with nothing between, the friend is."""
     return len(before) > 1 and before[0].role == "me"
 
 
-def _opens_question(clause: Clause) -> bool:
-    first, second = (*clause.tokens, Token(""))[:2]
+def _opens_question(clause: Clause, language: Language) -> bool:
+    """Or a request, which asserts as little."""
+    first, second = (*clause.tokens[clause.tokens[0].word.lower() == "please" :], Token(""), Token(""))[:2]
+    if first.word.lower() in language.requests:
+        return second.role in ("mine", "things", "wh", "stop") or not first.word.isascii()
     if first.role == "wh":
         return second.role in ("ask", "wish", "future") or first.word.endswith("'s")
     is_auxiliary = first.role == "ask" or first.word.lower() in ("will", "would", "should", "could")
@@ -133,7 +144,9 @@ def _opens_question(clause: Clause) -> bool:
 
 def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Language) -> None:
     """A question mark covers the sentence, except what is told before a question of its own begins."""
-    starts = [at for at, clause in enumerate(clauses) if _opens_question(clause) and (not at or has_question_mark)]
+    starts = [
+        at for at, clause in enumerate(clauses) if _opens_question(clause, language) and (not at or has_question_mark)
+    ]
     if has_question_mark and not starts:  # "I passed, want to celebrate?"
         is_told = [at + 1 for at, clause in enumerate(clauses[:-1]) if "me" in clause.roles and clauses[-1].terms[1:]]
         starts = is_told[-1:] or [0]
@@ -152,6 +165,11 @@ def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Languag
             clause.asked = True
 
 
+def _stands_alone(clause: Clause) -> bool:
+    """Otherwise it has the subject of the clause before."""
+    return clause.has_subject or (clause.opener == "hearsay" and bool(clause.lead))
+
+
 def read_clauses(text: str, language: Language) -> list[Clause]:
     found: list[Clause] = []
     other: Clause | None = None  # The last one about somebody else: whom "she" would mean.
@@ -161,12 +179,12 @@ def read_clauses(text: str, language: Language) -> list[Clause]:
         for clause in clauses:
             _read_terms(clause, language, clause.tokens[0] is tokens[0])
             _read_subject(clause)
-            source = other if clause.who == THEY and not clause.kin else None if clause.has_subject else before
+            source = other if clause.who == THEY and not clause.kin else None if _stands_alone(clause) else before
             if source and (source.who or source.kin or not clause.lead or clause.opener == "breaks"):
                 clause.who, clause.kin = source.who or clause.who, source.kin
                 clause.lead = source.lead if source.lead_is_name else "" if source.who else clause.lead
                 clause.lead_is_name = source.lead_is_name
-            is_address = len(clause.terms) == 1 and clause.who == clause.terms[0]  # "Thanks, Mel!"
+            is_address = clause.terms == [clause.who] and "ask" not in clause.roles  # "Thanks, Mel!"
             before = before if is_address else clause
             if not is_address and (clause.kin or clause.who not in ("", ME, YOU, THEY) or clause.lead_is_name):
                 other = clause

@@ -105,7 +105,7 @@ def hear(context: Context, settings: DreamSettings, history: History | None) -> 
     # Who the speakers are is known only after the pass, and the claims are read with their names.
     speech, nameless = Speech(history, settings, context.epoch), Reader(noise=settings.noise_words)
     messages = speech.since(max(settings.corr_window_days, settings.md_decay_days) if texts else 0)
-    index = Index(messages, texts, [nameless.language(code) for code in sorted(set(codes))])
+    index = Index(messages, zip(texts, map(nameless.language, codes)))
     names = {settings.speaker_names.get(speaker.lower(), speaker) for speaker in set(index.speakers)}
     reader = Reader([*names, *settings.user_names], settings.noise_words)
     claims = [reader.claim(text, code) for text, code in zip(texts, codes)]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from nightshift.core.resources import read_data
-from nightshift.core.words import UNSPACED, fold, pairs, stem
+from nightshift.core.words import IRREGULAR, UNSPACED, fold, pairs, stem
 
 LATIN = ("en", "de", "fr", "es", "pt", "it", "nl")
 # Kana comes before Han, which Japanese uses too.
@@ -89,6 +89,15 @@ def number_term(digits: str) -> str:
     return "numbers:" + (re.sub(r"\d", lambda digit: str(int(digit[0])), bare).lstrip("0") or "0")
 
 
+def _alternatives(words: list[str], content_words: list[str]) -> str:
+    """A pattern for the longest of `words` that does not bite into a content word: 不过 is not in 不过敏."""
+    patterns = []
+    for word in sorted(words, key=len, reverse=True):
+        rests = [other[1:] for other in content_words if len(word) > 1 and other[0] == word[-1] > "\u3400"]
+        patterns.append(re.escape(word) + (f"(?!{'|'.join(rests)})" if rests and word not in content_words else ""))
+    return f"({'|'.join(patterns) or '(?!)'})"
+
+
 class Language:
     """One language's lists. Those in other scripts include English, which is often mixed into them."""
 
@@ -115,10 +124,11 @@ class Language:
         )
         self._tokens.clear()
         self.here, self.away, self.copulas = (listed(code, section) for section in ("here", "away", "copulas"))
+        self.requests = {word for each in codes for word in listed(each, "requests")}
         self.live = self._token(listed(code, "single")[0]).term
         inside = [word for word in (*self._known, *self._names) if re.match(f"[{_RUN}]", word)]
         inside += listed(code, "people") if code in WITHOUT_SPACES else []
-        self._markers = f"({'|'.join(map(re.escape, sorted(inside, key=len, reverse=True))) or '(?!)'})"
+        self._markers = _alternatives(inside, [word for word in listed(code, "same") if len(word) > 1])
 
     def _learn(self, code: str) -> None:
         lists = word_lists(code)
@@ -215,10 +225,29 @@ class Language:
             if number % 2:
                 yield self.token(piece)
                 continue
-            for part in re.findall(r"[^\u3041-\u309f]+", piece):
-                yield from (Token(WORD, pair, part) for pair in pairs(part))
+            for katakana, other in re.findall(r"([\u30a1-\u30ff]+)|([^\u3041-\u30ff]+)", piece):
+                yield from (Token(WORD, term, katakana or other) for term in ([katakana] if katakana else pairs(other)))
 
-    def terms_of(self, word: str) -> set[str]:
+    def term_finder(self, words: Iterable[str]) -> Callable[[str], Iterable[str]]:
+        """Return a function that gives those terms of a word that `words` have too, and any value."""
+        known = {word: self._terms_of(word) - {""} for word in words}
+        wanted = set().union(*known.values())
+        # Stemming every word of a history would cost more than reading it. A stem starts as its word does.
+        starts = {root[:5].rstrip("ei") or root[:1] for root in (*wanted, *self._synonyms)}
+        listed_words = {*self._known, *self._phrases, *IRREGULAR, *map(str.lower, self._as_written)}
+
+        def find(word: str) -> Iterable[str]:
+            if word in known:
+                return known[word]
+            is_plain = word.isascii() and word.isalpha() and word not in listed_words
+            is_new = is_plain and starts.isdisjoint((word[:1], word[:2], word[:3], word[:4], word[:5]))
+            if is_new and not (self._patterns and self._wildcards.fullmatch(word)):
+                return ()
+            return [term for term in self._terms_of(word) if term in wanted or ":" in term]
+
+        return find
+
+    def _terms_of(self, word: str) -> set[str]:
         """The terms that a lower-case word or a run can take part in, for an index that does not read clauses."""
         if not word.isascii() and re.match(f"[{_RUN}]", word):
             return {token.term for token in self._split_run(word) if token.role != LINK}.union(word)

@@ -44,34 +44,32 @@ class Heard(NamedTuple):
 
 
 class _Terms(dict[str, tuple[str, ...]]):
-    """The wanted terms of each word, worked out when the word is first met."""
+    """The terms of each word that occur in `texts`, worked out when the word is first met."""
 
-    def __init__(self, languages: Sequence[Language], texts: Iterable[str]) -> None:
-        self._languages = languages
-        self._wanted: set[str] | None = None
-        self._wanted = {term for text in texts for word in index_words(text) for term in self[word]}
+    def __init__(self, texts: Iterable[tuple[str, Language]]) -> None:
+        words: dict[Language, set[str]] = {}
+        for text, language in texts:
+            words.setdefault(language, set()).update(index_words(text))
+        self._finders = [language.term_finder(own) for language, own in words.items()]
 
     def __missing__(self, word: str) -> tuple[str, ...]:
         if len(self) > MAX_CACHED_WORDS:
             self.clear()
-        found = {term for language in self._languages for term in language.terms_of(word) if term}
-        if self._wanted is not None:
-            found = {term for term in found if term in self._wanted or ":" in term}
-        terms = self[word] = tuple(found)
+        terms = self[word] = tuple([term for find in self._finders for term in find(word)])
         return terms
 
 
 class Index:
     """Which messages hold which of the terms of `texts`. It keeps no text but that of the latest messages."""
 
-    def __init__(self, messages: Iterable[Message], texts: Iterable[str], languages: Sequence[Language]) -> None:
+    def __init__(self, messages: Iterable[Message], texts: Iterable[tuple[str, Language]]) -> None:
         self.ids: list[int] = []
         self.times: list[float] = []
         self.speakers: list[str] = []
         self.private_speakers: set[str] = set()
         self.recent: deque[Message] = deque(maxlen=RECENT_MESSAGES)
         self._postings: dict[str, list[int]] = {}
-        terms_of, postings, names = _Terms(languages, texts).__getitem__, self._postings, dict[str, str]()
+        terms_of, postings, names = _Terms(texts).__getitem__, self._postings, dict[str, str]()
         for number, message in enumerate(messages):
             self.ids.append(message.id)
             self.times.append(message.at)
@@ -121,7 +119,7 @@ class Index:
         rest = {term: weight for term, weight in stick.weights.items() if term not in claim.names and ":" not in term}
         if len(rest) < len(claim.terms):
             found.update(self.sharing(rest, DENIAL_SHARE) if rest else self.holding(claim.subject))
-        if len(claim.terms) <= SHORT_TERMS and (single.intersection(claim.terms) or len(claim.terms) < 4):
+        if len(claim.terms) <= SHORT_TERMS:
             found.update(*(self.holding(term) for term in claim.terms if term in single or len(claim.terms) < 3))
         if claim.language.here and head == claim.language.live:
             found.update(*map(self.holding, claim.terms))

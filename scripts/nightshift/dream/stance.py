@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nightshift.dream.claims import Claim, Swap, find_swaps
+from nightshift.dream.claims import Claim, Swap, find_swaps, parts
 from nightshift.dream.clauses import ME, THEY, USER, YOU, Clause
 from nightshift.dream.language import KIN, LINK, WORD
 
@@ -36,7 +36,12 @@ def _has_other_lead(claim: Claim, clause: Clause) -> bool:
     if not clause.lead or clause.lead in claim.terms or clause.lead == claim.subject or clause.first_person:
         return False
     shared = next((at for at, term in enumerate(clause.terms) if term in claim.terms), 0)
-    return clause.terms[shared] in claim.terms[: 1 + clause.lead_is_name] and shared <= 2 and not clause.links[shared]
+    claim_link = dict(zip(claim.clauses[0].terms, claim.clauses[0].links)).get(clause.terms[shared])
+    return (
+        clause.terms[shared] in claim.terms[: 1 + clause.lead_is_name]
+        and shared <= 2
+        and clause.links[shared] in ("", claim_link)
+    )
 
 
 def is_about(claim: Claim, clause: Clause, speaks_for_subject: bool) -> bool:
@@ -76,19 +81,16 @@ def _denies(claim: Claim, clause: Clause, stick: Yardstick) -> bool:
     is_ended = _is_ended(claim, clause)
     opposed = {term for term in clause.terms if (clause.denied != is_ended) != (term in claim.denied)}
     opposed.intersection_update(claim.terms)
+    if not opposed or len(claim.terms) > 2 * len(opposed) + 2:
+        return False
     extra = set(clause.terms) - {*claim.terms, claim.subject, clause.who, *claim.language.leaves}
-    stands_for_verb = is_ended or "ends" in clause.roles
-    if (
-        not opposed
-        or len(claim.terms) > 2 * len(opposed) + 2
-        or len(extra) > ("now" in clause.roles or stands_for_verb)
-    ):
+    is_over = is_ended or "ends" in clause.roles
+    says_when = 2 * (is_over and len(opposed) == len(claim.terms) > 1)  # "... last year".
+    if len(extra) > says_when + (is_over or "now" in clause.roles) or ("limits" in clause.roles and not is_over):
         return False
-    if "limits" in clause.roles and not stands_for_verb:
-        return False
-    if (stands_for_verb or claim.denied) and opposed - {claim.terms[0]}:
+    if (is_over or claim.denied) and opposed - {claim.terms[0]}:
         opposed.add(claim.terms[0])  # "I quit coffee" needs no "drinking".
-    is_core = len(claim.terms) > 1 and opposed >= set(claim.terms[:2]) and not extra and len(claim.terms) <= SHORT_TERMS
+    is_core = 1 < len(claim.terms) <= SHORT_TERMS and opposed >= set(claim.terms[:2]) and not extra
     return is_core or stick.share(opposed) >= DENIAL_SHARE
 
 
@@ -96,8 +98,14 @@ def _gives_new_value(claim: Claim, clauses: Sequence[Clause], swaps: list[Swap],
     replaced = {term for swap in swaps if swap.excludes for term in swap.old}
     if not replaced or any(clause.denied != bool(claim.denied) or "limits" in clause.roles for clause in clauses):
         return False
+    own = {claim.subject, *claim.terms, *(term for swap in swaps if swap.excludes for term in swap.new)}
     rest = set(claim.terms) - replaced
     said = rest.intersection(term for clause in clauses for term in clause.terms)
+    if (
+        len({term for clause in clauses if not said.isdisjoint(clause.terms) for term in clause.terms} - own)
+        > len(said) + 1
+    ):
+        return False  # It is mostly about something else.
     if not rest:
         new = {term for swap in swaps for term in swap.new}
         return any(_opens_with(claim, clause, new) and (clause.who or claim.subject != USER) for clause in clauses)
@@ -128,6 +136,22 @@ def _opens_with(claim: Claim, clause: Clause, wanted: set[str]) -> bool:
         return not wanted.isdisjoint(terms)  # What follows "I am" may come with adjectives.
     has_subject = clause.who or claim.subject in clause.terms or len(clause.tokens) > 1
     return bool(has_subject and clause.opener != "hearsay" and not wanted.isdisjoint(terms[:1]))
+
+
+def _contradicts(claim: Claim, clauses: Sequence[Clause], stick: Yardstick) -> bool:
+    """A claim that says two things is contradicted when either is."""
+    for part in (claim, *parts(claim)):
+        total = stick.share(set(part.terms))
+        own = Yardstick({term: stick.weights[term] / total for term in part.terms}, stick.needed)
+        said = [clause for clause in clauses if part is claim or not own.weights.keys().isdisjoint(clause.terms)]
+        if _agreed(part, said) == set(part.terms):
+            continue
+        standing = [clause for clause in said if clause.denied == bool(part.denied)]
+        if any(_denies(part, clause, own) for clause in said):
+            return True
+        if _gives_new_value(part, standing, find_swaps(part, standing), own):
+            return True
+    return False
 
 
 def _places_at_home(claim: Claim, clause: Clause) -> bool:
@@ -174,7 +198,7 @@ def stance(claim: Claim, message: Sequence[Clause], speaks_for_subject: bool, st
     if len(agreed) < len(claim.terms):
         standing = [clause for clause in clauses if clause.denied == bool(claim.denied)] or clauses
         swaps = find_swaps(claim, standing)
-        if any(_denies(claim, clause, stick) for clause in clauses) or _gives_new_value(claim, standing, swaps, stick):
+        if _contradicts(claim, clauses, stick):
             return Stance(CONTRADICTS)
         if any(_places_at_home(claim, clause) for clause in clauses) and not any(swap.excludes for swap in swaps):
             return Stance(CONFIRMS)
