@@ -9,6 +9,7 @@ memories/DREAMS.md, copies of the memory files in nightshift/dream/, and dropped
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import signal
@@ -55,7 +56,9 @@ def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns,
     from nightshift.delivery.wake import split_reply
 
     words, closing = split_reply(reply)
-    shown = {key for marks in cooldowns.pending.get("marks", {}).values() for key in marks}
+    shown = {
+        key for name, marks in cooldowns.pending.get("marks", {}).items() if name in report.HEADINGS for key in marks
+    }
     cooldowns.settle(answered=True)
     asked = (closing or {}).get("reject")
     items = [
@@ -227,6 +230,7 @@ def main(argv: list[str] | None = None) -> int:
         load_context(args.hermes_home, only_reads), absolute(args.config or ""), flags
     )
     set_time_limit(settings, args.deadline)
+    gc.disable()  # A pass frees next to nothing before it ends, and looking would take a fifth of its time.
     if args.mentions:
         return print_mentions(context, settings)
     if args.nightly_status or args.explain is not None:

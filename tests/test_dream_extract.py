@@ -118,8 +118,8 @@ def test_with_the_real_hermes_a_fact_said_on_three_days_reaches_memory_and_the_n
 
 def test_as_a_gate_of_the_real_hermes_cron_it_sees_whether_the_model_answered(home, hermes):
     home.keep_only()
-    home.install("--only", "dream")
     home.run("memlog.py", "--type", "fact", PEANUTS)
+    home.install("--only", "dream")
     hermes.run("cron", "create", "0 3 1 1 *", "Act on this.", "--name", "gate", "--script", "dream.py")
     hermes.default_reply = 400
     hermes.run("cron", "run", "gate")

@@ -304,11 +304,40 @@ def test_secrets_and_instructions_are_told_from_talk_about_them(tmp_path):
     assert {text: Screen(tmp_path).danger(text) for text in expected} == expected
 
 
-WORDS = (
-    "I my not Alice she and but , . ? plays tennis 14 May boss quit 我 不 是 杭州 住在 は 안 ไม่ ั l' ² ½ _ - \n é".split(
-        " "
-    )
-)
+WORDS = [
+    "I",
+    "my",
+    "not",
+    "Alice",
+    "she",
+    "and",
+    "but",
+    ",",
+    ".",
+    "?",
+    "plays",
+    "tennis",
+    "14",
+    "May",
+    "boss",
+    "quit",
+    "我",
+    "不",
+    "是",
+    "杭州",
+    "住在",
+    "は",
+    "안",
+    "ไม่",
+    "ั",
+    "l'",
+    "²",
+    "½",
+    "_",
+    "-",
+    "\n",
+    "é",
+]
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join) | st.text(max_size=20)
 
 

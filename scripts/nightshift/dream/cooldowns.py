@@ -47,7 +47,7 @@ class Cooldowns:
         for key, record in self.asked.items():
             theirs = {str(stem)[:5] for stem in record.get("stems") or ()}
             shared = len(theirs.intersection(stem[:5] for stem in stems))
-            is_reworded = shared >= max(3, SAME_ENTRY_SHARE * min(len(stems), len(theirs)))
+            is_reworded = shared >= max(2, SAME_ENTRY_SHARE * min(len(stems), len(theirs)))
             if is_reworded or any(digest.startswith(key) for digest in digests):
                 confirmed = record.get("confirmed")
                 since = confirmed if isinstance(confirmed, str) else record.get("at")

@@ -81,7 +81,7 @@ def _next_night(context: Context) -> tuple[float | None, str]:
     job = load_jobs(context.home, context.settings).get("dream")
     if manifest is None or job is None or manifest.scheduler in ("", "none"):
         return None, "nothing schedules the dream; run install.py"
-    if job.off or not job.schedule or "dream" in paused_jobs(hermes_jobs):
+    if job.off or not job.schedule or "dream" in paused_jobs(context.home):
         return None, job.off or ("its job is paused in Hermes" if job.schedule else "its job has no schedule")
     with ledger.open_ledger(context.home, read_only=True) as db:
         owed = ledger.owed_slot(db, context, job)

@@ -58,6 +58,7 @@ class Items:
         shown = self._screen.shown(entry.text)
         others = (other for other in self._hearing.entries if other.target == entry.target and other is not entry)
         is_safe = shown == entry.text and len(shown) <= WHOLE_ENTRY_CHARS and bool(entry.target)
+        is_safe = is_safe and "\ufffd" not in shown  # It stands for a byte that we could not read.
         is_safe = is_safe and not any(entry.text in other.text for other in others)
         return {
             "entry": shorten(one_line(shown), PREVIEW_CHARS),
