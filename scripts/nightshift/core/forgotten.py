@@ -7,8 +7,9 @@ forgotten would then return unasked.
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nightshift.core.errors import Failure
 from nightshift.core.files import write_atomic
@@ -18,6 +19,7 @@ from nightshift.core.state import Damaged, load_state, save_state, set_aside
 if TYPE_CHECKING:  # A home that has forgotten nothing never loads it.
     from nightshift.core.phrases import Finder, Seal
 
+T = TypeVar("T")
 VERSION = 1
 KEY_BYTES = 32
 
@@ -108,3 +110,9 @@ def load_forgotten(home: Path) -> Finder | None:
     from nightshift.core.phrases import Seals
 
     return Seals(record.key, [entry.seal for entry in record.entries])
+
+
+def without_forgotten(home: Path, items: Iterable[T], text_of: Callable[[T], str] = str) -> list[T]:
+    """Leave out the facts, entries or notes that hold a forgotten phrase."""
+    forgotten = load_forgotten(home)
+    return [item for item in items if not forgotten.holds(text_of(item))] if forgotten else list(items)
