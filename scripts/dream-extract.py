@@ -18,6 +18,7 @@ from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.clock import DAY, iso_time
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.text import count, one_line, printable, shorten
 from nightshift.dream.facts import EXTRACTED, find_origin, load_facts
 from nightshift.dream.hearing import local_day
@@ -126,7 +127,7 @@ def facts_in(reply: str, screen: Screen) -> list[str]:
 def take_answer(context: Context, settings: DreamSettings, cursor: Cursor, known: list[Fact], reply: str) -> Cursor:
     """Store the facts and return the moved cursor. A batch that only ever gets unreadable lists is given up."""
     try:
-        found = facts_in(reply, Screen(context.home))
+        found = without_forgotten(context.home, facts_in(reply, Screen(context.home)))
     except BadReply:
         if cursor.bad_replies + 1 < settings.extract.max_retries:
             raise

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightshift.core.context import Context
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.hermes_config import cached_config_value
 from nightshift.dream.settings import DreamSettings, home_path
 from nightshift.sources.facts import Fact, read_jsonl, read_table, to_epoch
@@ -56,6 +57,11 @@ def _our_facts(home: Path, only_extracted: bool) -> list[Fact]:
 
 
 def load_facts(context: Context, settings: DreamSettings, origin: Origin) -> list[Fact]:
+    """A fact that was forgotten is left out, though a store that is not ours may still hold it."""
+    return without_forgotten(context.home, stored_facts(context, settings, origin), lambda fact: fact.content)
+
+
+def stored_facts(context: Context, settings: DreamSettings, origin: Origin) -> list[Fact]:
     """Extraction writes only to memory.db, so its facts join those of any other source, with ids like memory#7."""
     source = settings.source
     if origin.kind == "none":

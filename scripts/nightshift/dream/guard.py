@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.clock import iso_time
 from nightshift.core.context import Context
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.state import refuse_newer
 from nightshift.core.text import count, one_line, shorten
 from nightshift.core.words import terms
@@ -88,7 +89,9 @@ def _loss_alert(context: Context, name: str, lost: list[str], had: int, fraction
 def reckon(
     context: Context, settings: DreamSettings, before: Snapshot, files: Sequence[MemoryFile], screen: Screen
 ) -> Reckoning:
-    now = {file.name: [screen.shown(entry) for entry in file.entries] for file in files}
+    now = {
+        file.name: [screen.shown(entry) for entry in without_forgotten(context.home, file.entries)] for file in files
+    }
     all_before, all_now = ([entry for entries in each.values() for entry in entries] for each in (before.files, now))
     present = {fingerprint(entry) for entry in all_now}
     alerts, retired = list(before.alerts), []

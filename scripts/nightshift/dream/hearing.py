@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nightshift.core.clock import DAY
 from nightshift.core.context import Context
+from nightshift.core.forgotten import without_forgotten
 from nightshift.dream.claims import Claim, Reader
 from nightshift.dream.facts import Origin, find_origin, load_facts
 from nightshift.dream.language import detect_all
@@ -97,7 +98,7 @@ def _entry_texts(context: Context, settings: DreamSettings, files: list[MemoryFi
 def hear(context: Context, settings: DreamSettings, history: History | None) -> Hearing:
     origin = find_origin(context, settings)
     facts, files = load_facts(context, settings, origin), memory_files(context, settings)
-    entry_texts = _entry_texts(context, settings, files)
+    entry_texts = without_forgotten(context.home, _entry_texts(context, settings, files), lambda entry: entry[0])
     parts = [sentences(text) for text, _, _ in entry_texts]
     texts = [fact.content for fact in facts] + [sentence for part in parts for sentence in part]
     codes = detect_all(texts)

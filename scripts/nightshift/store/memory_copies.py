@@ -1,4 +1,4 @@
-"""nightshift/dream/copies/DAY/: the memory files as earlier nights found them, byte for byte."""
+"""nightshift/dream/copies/DAY/: the memory files as earlier nights found them, whole but for what was forgotten."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from nightshift.core.files import list_folder, write_atomic
+from nightshift.core.files import decode, list_folder, write_atomic
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.home import state_dir
+from nightshift.sources.memory_files import DELIMITER, split_entries
 
 KEPT_COPIES = 14  # Of each file. A night on which it is unchanged makes none.
 
@@ -24,6 +26,9 @@ def copies_of(home: Path, name: str) -> list[Path]:
 def keep_copy(home: Path, original: Path, name: str, day: date) -> None:
     """A copy is never overwritten: a second run on the day of a loss must not replace the good one."""
     content = original.read_bytes() if original.exists() else b""
+    entries = split_entries(decode(content))
+    if (allowed := without_forgotten(home, entries)) != entries:
+        content = DELIMITER.join(allowed).encode()
     earlier = copies_of(home, name)
     if not content.strip() or (earlier and earlier[-1].read_bytes() == content):
         return
