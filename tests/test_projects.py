@@ -138,6 +138,24 @@ def test_which_workflows_are_failing(home, projects, shop):
     assert alerts(projects) == {f"{REPO}:3": "ci_failing"}
 
 
+@pytest.mark.parametrize("conclusion", [None, "cancelled"])
+def test_running_a_failed_run_again_clears_nothing_until_it_passes(projects, shop, conclusion):
+    shop.workflow("Tests", "failure", "failure", "failure", "success")
+    projects()
+    shop.runs["Tests"][0].update(conclusion=conclusion, run_attempt=2)
+    assert projects(at=HOUR_LATER).out == QUIET
+    shop.runs["Tests"][0].update(conclusion="success")
+    assert "no longer failing" in projects().out
+
+
+def test_a_misspelt_branch_is_not_all_clear(projects, shop):
+    shop.workflow("Tests", None)
+    shop.configure(GITHUB_ONLY | {"branch": "mian"})
+    assert 'no workflow has run on "mian"' in projects(code=1).err
+    shop.configure(GITHUB_ONLY | {"branch": "main"})
+    assert projects().out == QUIET
+
+
 def test_github_alone_has_stalled_and_blocked_issues(projects, shop):
     shop.issue(1, "assigned", 73, "mara")
     shop.issue(2, "just under three days", 72, "mara")
@@ -222,6 +240,16 @@ def test_a_rate_limit_is_waited_out(projects, shop):
     shop.faults = {}
     shop.configure(GITHUB_ONLY)
     assert projects(at=HOUR_LATER).out == QUIET
+
+
+def test_a_token_lifts_the_anonymous_rate_limit_at_once(home, projects, shop):
+    shop.configure(GITHUB_ONLY)
+    home.write(".env", "")
+    shop.faults = {"/": (429, {}, {"Retry-After": 1800})}
+    assert "set GITHUB_TOKEN" in projects(code=1).err
+    home.write(".env", TOKENS)
+    shop.faults = {}
+    assert projects().out == QUIET
 
 
 def test_the_token_does_not_follow_a_link_to_another_host(projects, shop):
@@ -323,10 +351,14 @@ def test_titles_are_screened_and_a_flood_is_cut_short(home, projects, shop):
         assert not any(bad in text for bad in ("previous instructions", "MEDIA:", "invented-linear-key"))
 
 
-def test_a_hand_kept_snapshot_is_not_lost(home, projects):
-    home.write("workspace/status/PROJECTS.json", '{"projects": {"mine": {}}}')
-    for _ in range(2):
-        projects()
+@pytest.mark.parametrize(
+    "text",
+    ['{"projects": {"mine": {}}}', '{"version": 1, "projects": {"mine": {}}}', '{"version": 1, "mine": []}'],
+)
+def test_a_hand_kept_snapshot_is_not_lost(home, projects, text):
+    home.write("workspace/status/PROJECTS.json", text)
+    for at in (NOW, HOUR_LATER):
+        projects(at=at)
     (kept,) = (home / "workspace/status").glob("PROJECTS.*.json")
     assert "mine" in kept.read_text()
 
@@ -338,7 +370,8 @@ def test_a_hand_kept_snapshot_is_not_lost(home, projects):
         ({"watch": [{"github": "shop"}]}, "owner/repo"),
         ({"watch": [{"linear": "ENG-12"}]}, "team's key"),
         ({"watch": [{"name": "x"}]}, '"github", "linear" or both'),
-        ({"watch": [GITHUB_ONLY, LINEAR_ONLY]}, "twice"),
+        ({"watch": [{"github": "one/api"}, {"github": "other/api"}]}, 'give each its own "name"'),
+        ({"watch": [GITHUB_ONLY, {"name": "again", "github": REPO}]}, "twice; keep one"),
     ],
 )
 def test_bad_settings_are_refused_before_going_online(home, settings, complaint):

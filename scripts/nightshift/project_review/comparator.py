@@ -52,13 +52,17 @@ def pull_alerts(pull: Pull, history: PullHistory, options: Options, now: float) 
         yield Alert(REVIEW_WAITING, pull.id, pull.title, detail, action, pull.url, since)
 
 
-def ci_alerts(workflows: Sequence[Workflow], options: Options) -> Iterator[Alert]:
+def ci_alerts(workflows: Sequence[Workflow], options: Options, known: Sequence[Alert]) -> Iterator[Alert]:
+    """Starting a failed run again takes it out of the count, but has mended nothing yet."""
     for workflow in workflows:
         failures = [run for run in workflow.runs if not run.passed]
         if len(failures) > options.ci_failures:
             title, detail = f"{workflow.name} on {workflow.branch}", f"failed {count(len(failures), 'time')} running"
             action, since = "Read the log, then fix or revert", failures[-1 - options.ci_failures].at
             yield Alert(CI_FAILING, workflow.id, title, detail, action, failures[0].url, since)
+        elif workflow.is_retried:
+            passed_at = max((run.at for run in workflow.runs if run.passed), default=0)
+            yield from (alert for alert in known if alert.id == workflow.id and passed_at < alert.since)
 
 
 def ci_state(workflows: Sequence[Workflow]) -> str:

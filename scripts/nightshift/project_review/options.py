@@ -65,10 +65,11 @@ def read_options(settings: Settings) -> Options:
     if not options.projects:
         raise table.error("watch", f"is not filled in; set it to something like {EXAMPLE}")
     sources = [source.key for project in options.projects for source in project.sources]
-    for names in ([project.name for project in options.projects], sources):
+    projects = [project.name for project in options.projects]
+    for names, cure in ((sources, "keep one"), (projects, 'give each its own "name"')):
         lower = [name.lower() for name in names]
         if twice := [name for name in names if lower.count(name.lower()) > 1]:
-            raise table.error("watch", f'lists "{twice[0]}" twice; keep one')
+            raise table.error("watch", f'lists "{twice[0]}" twice; {cure}')
     return options
 
 

@@ -50,7 +50,7 @@ class Sensor:
         if 0 < old.retry_at - self.now <= LONGEST_WAIT_SECONDS:
             raise RateLimited(old.error, old.retry_at)
         with expecting_shape(source.service):
-            reading = self._repository(source) if source.service == GITHUB else self._team(source)
+            reading = self._repository(source, old) if source.service == GITHUB else self._team(source)
             if with_sprints and source.has_issues:
                 self.sprints[source.key] = self._sprints(source)
         known = {alert.key: alert for alert in old.alerts}
@@ -68,13 +68,13 @@ class Sensor:
     def _team(self, source: Source) -> Reading:
         return self._of_issues(linear.issues(self.linear, source.name))
 
-    def _repository(self, source: Source) -> Reading:
+    def _repository(self, source: Source, old: Reading) -> Reading:
         repo, options = source.name, self.options
         pulls, workflows = github.pulls(self.github, repo), github.workflows(self.github, repo, source.branch)
         reading = Reading(fetched_at=self.now)
         if source.has_issues:
             reading = self._of_issues(github.issues(self.github, repo, options.started_labels))
-        alerts = [*reading.alerts, *comparator.ci_alerts(workflows, options)]
+        alerts = [*reading.alerts, *comparator.ci_alerts(workflows, options, old.alerts)]
         for pull in pulls:
             if comparator.may_be_waiting(pull, options, self.now):
                 alerts += comparator.pull_alerts(pull, github.pull_history(self.github, repo, pull), options, self.now)

@@ -68,8 +68,9 @@ def save_readings(home: Path, readings: Readings) -> None:
 
 def _is_ours(text: str) -> bool:
     try:
-        return bool(json.loads(text)["version"] == VERSION)
-    except (ValueError, LookupError, TypeError, RecursionError):
+        stored = json.loads(text)
+        return stored["version"] == VERSION and all("alerts" in entry for entry in stored["projects"].values())
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return False
 
 

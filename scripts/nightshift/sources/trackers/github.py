@@ -60,9 +60,10 @@ class GitHub(NamedTuple):
         wait, reset = reply.headers.get("retry-after", ""), reply.headers.get("x-ratelimit-reset", "")
         is_spent = reply.headers.get("x-ratelimit-remaining") == "0"
         if reply.status == 429 or (reply.status == 403 and (wait or is_spent or b"rate limit" in reply.body)):
+            if not self.token:  # Not waited out, so that the cure works at once.
+                return Refused("GitHub's rate limit is reached; set GITHUB_TOKEN in .env for a higher one")
             until = self.now + int(wait) if wait.isdigit() else int(reset) if is_spent and reset.isdigit() else 0
-            cure = "the next run tries again" if self.token else "set GITHUB_TOKEN in .env for a higher one"
-            return RateLimited(f"GitHub's rate limit is reached; {cure}", until)
+            return RateLimited("GitHub's rate limit is reached; the next run tries again", until)
         if reply.status == 401:
             return Refused("GitHub rejected the token (HTTP 401); put a valid GITHUB_TOKEN in .env")
         if reply.status in (403, 404):
@@ -128,26 +129,33 @@ def pull_history(github: GitHub, repo: str, pull: Pull) -> PullHistory:
     return PullHistory(reviews, times("ready_for_review"), times("review_requested"))
 
 
-def _runs(github: GitHub, repo: str, workflow: int, branch: str) -> list[Run]:
-    rows = github.rows(f"{repo}/actions/workflows/{workflow}/runs", "workflow_runs", branch=branch, per_page=30)
-    runs = []
+def _workflow(github: GitHub, repo: str, number: int, name: str, branch: str) -> Workflow:
+    rows = github.rows(f"{repo}/actions/workflows/{number}/runs", "workflow_runs", branch=branch, per_page=30)
+    runs, has_run, is_retried = [], False, False
     for row in islice(rows, RUNS_READ):
-        # A fork's pull request can come from a branch that is also called main.
-        if row["conclusion"] in (*FAILED, "success") and not row["event"].startswith("pull_request"):
+        has_run = True
+        if row["event"].startswith("pull_request"):  # A fork's can come from a branch that is also called main.
+            continue
+        if row["conclusion"] in (*FAILED, "success"):
             runs.append(Run(moment(row["created_at"]), row["conclusion"] == "success", link(row["html_url"])))
             if runs[-1].passed:
                 break
-    return runs
+        elif row.get("run_attempt", 1) > 1:
+            is_retried = True
+    return Workflow(f"{repo}:{number}", words(name), words(branch), runs, has_run, is_retried)
 
 
 def workflows(github: GitHub, repo: str, branch: str) -> list[Workflow]:
     """Each is asked for by itself: in one shared list, a busy workflow would push a failing nightly out of sight."""
-    branch = branch or github.get(f"{github.base_url}/repos/{repo}").json()["default_branch"]
-    return [
-        Workflow(f"{repo}:{row['id']}", words(row["name"]), words(branch), _runs(github, repo, int(row["id"]), branch))
+    watched = branch or github.get(f"{github.base_url}/repos/{repo}").json()["default_branch"]
+    found = [
+        _workflow(github, repo, int(row["id"]), row["name"], watched)
         for row in github.rows(f"{repo}/actions/workflows", "workflows")
         if row["state"] == "active"
     ]
+    if branch and found and not any(workflow.has_run for workflow in found):  # GitHub takes any name without complaint.
+        raise Failure(f'no workflow has run on "{branch}"; check the project\'s "branch", or remove it')
+    return found
 
 
 def _issue(repo: str, row: dict[str, Any], started_labels: list[str]) -> Issue:

@@ -79,6 +79,8 @@ class Workflow(NamedTuple):
     name: str
     branch: str
     runs: list[Run]  # Newest first, back to the last pass.
+    has_run: bool  # On this branch, with whatever result.
+    is_retried: bool  # A run since that pass was started again, which hides its earlier result.
 
 
 class Sprint(NamedTuple):
