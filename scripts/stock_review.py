@@ -121,7 +121,9 @@ def compose(outcome: Outcome, unsent: list[date], progress: Progress) -> Note:
     review = outcome.reviews[unsent[-1]]
     say, last_year = review.say, max(outcome.calendar.years)
     remarks = [f"[ok] {say('also_written', say('comma').join(map(str, unsent[:-1])))}"] if unsent[:-1] else []
-    remarks += [f"[warn] {say('also_failed', day, why)}" for day, why in outcome.failures.items()]
+    # A later day fails the run, and one that an earlier run left unfinished was named then.
+    untold = [day for day in outcome.failures if day < review.day and day not in progress.unfinished]
+    remarks += [f"[warn] {say('also_failed', day, outcome.failures[day])}" for day in untold]
     if review.day.year > max(last_year, progress.warned_year):
         remarks.append(f"[warn] {say('run_out', last_year)}")
     return Note(render.summary(review, remarks), key=str(review.day))
@@ -172,10 +174,12 @@ def review_and_report(context: Context, options: Options, typed: str | None, *, 
     failed = [day for day in wanted if day in outcome.failures]
     if unsent:
         report(context, compose(outcome, unsent, progress))
-    if not context.dry_run and (after := advance(progress, outcome, days, unsent, oldest)) != progress:
+    # --json only looks. A day that it left unfinished would be sent, unasked, by the next night's job.
+    if not (context.dry_run or as_json) and (after := advance(progress, outcome, days, unsent, oldest)) != progress:
         store.save_progress(context.home, after)
     if failed and (not unsent or failed[-1] > unsent[-1]):
-        say_status(f"[error] {Words(options.language)('also_failed', failed[-1], outcome.failures[failed[-1]])}")
+        say = Words(options.language)
+        say_status(f"[error] {say('also_failed', say('comma').join(map(str, failed)), outcome.failures[failed[-1]])}")
         return 1
     return 0 if unsent else finish_quietly(context, outcome.reviews.get(wanted[-1]), wanted[-1], as_json=as_json)
 

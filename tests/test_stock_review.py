@@ -148,6 +148,22 @@ def test_a_quote_from_the_lunch_break_is_not_the_close(review, vendors):
     assert fetched(review)["sections"]["indices"]["causes"][0]["detail"] == "2026-09-18 11:30"
 
 
+@pytest.mark.parametrize("flaw", ["today's bar is from mid-session", "yesterday's bar is absent"])
+def test_bars_that_disagree_with_the_days_quote_do_not_bend_the_figures(review, vendors, flaw):
+    def flawed(path):
+        reply = json.loads(vendors.answer(path))
+        (bars,) = (series["day"] for series in reply["data"].values())
+        if "absent" in flaw:
+            del bars[-2]
+        else:
+            bars[-1][2] = str(float(bars[-1][2]) + 30)
+        return 200, reply
+
+    whole = fetched(review)["figures"]
+    vendors.faults["newfqkline"] = flawed
+    assert fetched(review)["figures"] == whole
+
+
 def test_when_every_vendor_is_stale_on_a_known_session_that_is_an_error_and_no_holiday(review, vendors):
     vendors.latest = THURSDAY
     printed = review(code=1)
@@ -190,10 +206,13 @@ def test_a_session_that_stale_replies_passed_off_as_a_holiday_is_reviewed_later(
     assert "for missed days: 2027-03-03" in review(at="2027-03-04T23:00+08:00").out
 
 
-def test_one_odd_quote_does_not_cost_the_rest(review, vendors):
+def test_one_odd_quote_costs_nothing_else_and_is_asked_of_the_next_vendor(review, vendors):
     vendors.faults["tencent_quotes"] = lambda path: (200, vendors.answer(path) + b'v_sh600519="1~gone~600519";')
     sections = fetched(review)["sections"]
-    assert (sections["indices"]["source"], sections["watchlist"]["status"]) == ("tencent", "partial")
+    assert (sections["indices"]["source"], sections["watchlist"]["source"]) == ("tencent", "sina")
+    vendors.faults |= {"sina": DROP, "ulist": DROP}
+    watchlist = fetched(review)["sections"]["watchlist"]
+    assert (watchlist["source"], watchlist["status"]) == ("tencent", "partial")
 
 
 def test_the_end_of_the_table_is_mentioned_once(review, vendors):
@@ -239,6 +258,29 @@ def test_after_sleep_missed_days_are_written_and_one_message_is_sent(home, vendo
     assert "[ok] A-share review 2026-09-18" in home.sent[1]
     assert "[ok] Also written, for missed days: 2026-09-17" in home.sent[1]
     assert vendors.saved(THURSDAY)["sections"]["limit_up"]["status"] == "ok"
+
+
+def test_an_outage_names_every_day_that_it_cost(home, vendors):
+    vendors.latest = date(2026, 9, 16)
+    home.tick("stock-review", at="2026-09-16T23:00+08:00")
+    home.tick("stock-review", at="2026-09-18T23:00+08:00", code=1)
+    assert "No review of 2026-09-17, 2026-09-18: " in home.sent[1]
+
+
+def test_looking_up_an_old_day_does_not_make_the_nightly_job_send_it(review, vendors):
+    review()
+    review("--date", "2026-09-15", "--json", at="2026-09-19T10:00+08:00")
+    assert review(at="2026-09-19T23:00+08:00").out == QUIET
+
+
+def test_a_day_that_cannot_be_had_is_not_brought_up_every_night(home, review, vendors):
+    home.write("trade_cal.txt", "2026-09-25 open")  # It was a holiday.
+    vendors.latest = date(2026, 9, 24)
+    assert "No review of 2026-09-25" in review(at="2026-09-25T23:00+08:00", code=1).err
+    vendors.latest = date(2026, 9, 28)
+    message = review(at="2026-09-28T23:00+08:00").out
+    assert message.startswith("[ok] A-share review 2026-09-28")
+    assert "2026-09-25" not in message
 
 
 def test_in_europe_the_night_belongs_to_shanghais_previous_day(home, review):

@@ -73,6 +73,14 @@ def test_an_unclear_override_names_its_line(line):
         parse_overrides(f"2027-01-04 open\n{line}", "trade_cal.txt")
 
 
+def test_a_quote_without_a_date_teaches_nothing(home):
+    with invented_vendors(home) as vendors:
+        undated = {"f2": 3500, "f6": 6e11, "f12": "000001", "f13": 1, "f14": "上证指数", "f18": 3490, "f124": "-"}
+        vendors.faults = {"ulist": (200, {"data": {"diff": [undated]}}), "/": DROP}
+        assert "without its date" in home.run("trade_cal.py", "--refresh", at="2027-03-03T20:00+08:00", code=1).stderr
+    assert not (home / "nightshift/trading-days.json").exists()
+
+
 def test_refresh_learns_from_dated_replies_and_nothing_from_a_failure(home):
     with invented_vendors(home) as vendors:
         vendors.latest, vendors.holidays, vendors.faults = date(2027, 2, 5), {date(2027, 2, 3)}, {"/": DROP}

@@ -107,15 +107,16 @@ def quoted_indices(vendor: str, visit: Visit) -> Any:
     return [_index_row(quote.symbol, quote.close, quote.previous_close, quote.amount) for quote in found]
 
 
-def _bars(vendor: str, visit: Visit, symbol: str) -> list[Bar]:
-    """Bars up to and including the day. A vendor whose bars lag by just that day is helped out by its quote."""
+def _bars(vendor: str, visit: Visit, symbol: str, quoted: dict[str, Any] | None = None) -> list[Bar]:
+    """Bars up to and including the day. Its dated quote replaces the last, and must follow on from the one before."""
     kline = visit.feed.kline(vendor, symbol)
     bars = [bar for bar in kline.bars if bar.day <= visit.day]
     if bars and bars[-1].day == visit.day and kline.served_at and kline.served_at < at(visit.day, LAST_TRADES):
         bars.pop()
-    quoted = next((row for row in _data(visit.sections, "indices") or [] if row["symbol"] == symbol), None)
-    if bars and quoted and bars[-1].day < visit.day and abs(bars[-1].close - quoted["previous_close"]) < 0.011:
-        bars.append(Bar(visit.day, quoted["close"], quoted["amount"]))
+    if quoted and (earlier := [bar for bar in bars if bar.day < visit.day]):
+        if abs(earlier[-1].close - quoted["previous_close"]) > 0.011:
+            raise Gap("stale", earlier[-1].day)
+        bars = [*earlier, Bar(visit.day, quoted["close"], quoted["amount"])]
     if len(bars) < 2:
         raise Gap("empty")
     require_day(visit, bars[-1].day)
@@ -132,8 +133,10 @@ def _bar_row(day: date, close: float, amount: float) -> dict[str, Any]:
 
 
 def history(vendor: str, visit: Visit) -> Any:
+    quoted = {row["symbol"]: row for row in _data(visit.sections, "indices") or []}
     return [
-        {"symbol": symbol, "bars": [_bar_row(*bar) for bar in _bars(vendor, visit, symbol)]} for symbol in ALL_INDICES
+        {"symbol": symbol, "bars": [_bar_row(*bar) for bar in _bars(vendor, visit, symbol, quoted.get(symbol))]}
+        for symbol in ALL_INDICES
     ]
 
 
@@ -359,6 +362,7 @@ SOURCES: dict[str, list[Source]] = {
 
 def fetch_section(visit: Visit, name: str) -> Section:
     causes: list[Cause] = []
+    incomplete = None
     provisional = visit.feed.now < at(visit.day, SETTLED)
     for source, fetch in SOURCES[name]:
         try:
@@ -367,11 +371,13 @@ def fetch_section(visit: Visit, name: str) -> Section:
             cause = Cause("" if gap.kind in ("expired", "no_crawl") else source, gap.kind, gap.detail)
             causes += [cause] if cause not in causes else []
             continue
-        if isinstance(result, Partial):
-            causes.append(Cause(source, result.gap.kind, result.gap.detail))
-            return Section(PARTIAL, source, result.data, causes, provisional)
-        return Section(OK, source, result, causes, provisional)
-    return Section(MISSING, causes=causes)
+        if not isinstance(result, Partial):
+            return Section(OK, source, result, causes, provisional)
+        causes.append(Cause(source, result.gap.kind, result.gap.detail))
+        incomplete = incomplete or Section(PARTIAL, source, result.data, list(causes), provisional)
+        if name != "watchlist":  # Another vendor may have the quote that one lacks. A second crawl would add nothing.
+            break
+    return incomplete or Section(MISSING, causes=causes)
 
 
 def keep_better(old: Section | None, new: Section) -> Section:

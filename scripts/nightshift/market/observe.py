@@ -45,6 +45,8 @@ class Feed(NamedTuple):
         quote = self.quotes(vendor).get(BENCHMARK)
         if not quote or quote.state != TRADING:  # Before the open it is stamped with a day that has seen no trade.
             raise Gap("empty")
+        if not quote.at.timestamp():
+            raise Gap("undated")
         return quote
 
 
