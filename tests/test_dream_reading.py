@@ -21,6 +21,7 @@ Alice plays tennis
 ? Alice's boss plays tennis | I think my brother plays tennis | I heard Carlos plays tennis | my new boss plays tennis
 ? I wish I could play tennis | I want to play tennis | If I played tennis I'd be fitter | Maybe I will play tennis
 ? tennis | Tennis is on TV | I play chess | I didn't play tennis today | I watched my kids play tennis
+? My mechanic plays tennis | I have a friend who plays tennis | I doubt Alice plays tennis | I don't think I play tennis
 ? My friend Carlos plays tennis | My wife loves to play tennis | Find me a place to play tennis
 - I don't play tennis | I never play tennis | I quit tennis | I used to play tennis | I no longer play tennis
 - I played tennis, but not anymore | I stopped playing tennis last year | It's not true that I play tennis
@@ -46,6 +47,7 @@ Alice works at Acme as a data engineer
 
 Alice lives in Berlin
 + I live in Berlin | We moved to Berlin last year
+? I lived in Porto as a child | I lived in Berlin as a child
 ? I am visiting Munich | I'm going to move to Munich | I live with Bruno | Berlin is big
 - I moved to Munich | I live in Munich now | We moved away from Berlin
 
@@ -79,6 +81,17 @@ Alice's favorite color is blue
 Alice has two cats
 + I have 2 cats
 - I have three cats
+
+Alice pays 1200 euros rent per month
+? I paid 30 euros
+- My rent is now 1450 euros
+
+Alice is vegetarian
++ I've been vegetarian for ten years
+? vegetarian recipes please | My guest is vegetarian
+
+Alice drinks coffee every morning
+? Good morning! The coffee machine is broken
 
 Rent is 1200
 + The rent is 1,200 | my rent is 1200 a month
@@ -117,7 +130,7 @@ Bob has a cat
 
 小王对花生过敏
 + 小王对花生过敏
-? 小李对花生过敏 | 小王对花生过敏吗
+? 小王的老板对花生过敏 | 小李对花生过敏 | 小王对花生过敏吗
 - 小王对花生不过敏
 
 房租是1200元

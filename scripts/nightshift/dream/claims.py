@@ -146,11 +146,13 @@ def _excludes(claim: Claim, old: _Gap, new: _Gap, clauses: Sequence[Clause]) -> 
     is_single = not claim.language.single.isdisjoint(claim.terms[:2]) and claim.language.single.isdisjoint(old.terms)
     if old.is_name and new.is_name:
         return is_news or (is_single and old.link not in ("on", "with"))
-    if not is_single or len(claim.terms) - len(old.terms) > 2 or old.link in ("on", "with") or len(new.terms) > 3:
+    if not is_single or len(claim.terms) - len(old.terms) > 2 or old.link in ("on", "with", "to") or len(new.terms) > 3:
         return False
     if old.is_name:  # "I work at night" names no employer, unless its writer does without capitals.
         return is_news or all(token.word == token.word.lower() for clause in clauses for token in clause.tokens)
     is_caseless = old.terms[0] > "\u0dff"
+    if not is_caseless and old.left in claim.language.single and old.link not in ("as", "in", "at"):
+        return False  # "Works hard" and "works late" can both be true.
     return not new.is_name and (is_caseless or old.link == new.link) and any(clause.has_subject for clause in clauses)
 
 

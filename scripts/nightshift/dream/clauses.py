@@ -60,6 +60,9 @@ def _split(tokens: list[Token], sentence: int, language: Language) -> list[Claus
         joins_subjects = token.role == "breaks" and _is_joint_subject(clauses[-1].tokens, tokens[at + 1 : at + 3])
         if token.role in BOUNDARIES and not joins_subjects:
             clauses.append(Clause(token.role, sentence))
+        elif token.word == "who" and at and tokens[at - 1].role in (KIN, NAME, "they"):  # "... a friend who plays".
+            clauses.append(Clause(PAUSE, sentence))
+            clauses[-1].tokens.append(tokens[at - 1])
         elif token.role not in CONTENT and _starts_anew(clauses[-1], token, language):
             clauses.append(Clause(PAUSE, sentence))
             clauses[-1].tokens.append(token)
@@ -108,15 +111,28 @@ def _read_subject(clause: Clause) -> None:
             clause.has_subject = True
         elif role in CONTENT and not _describes_kin(clause.tokens[at - 1 : at + 2] if at else []):
             could_be_name = role == WORD and not word.endswith(("ed", "ing", "ly"))
-            if could_be_name and (not clause.who or (clause.kin and word[0].isupper())):
+            is_owned = at and clause.tokens[at - 1].role == "mine" and _is_followed_by_its_verb(clause.tokens[at + 1 :])
+            if could_be_name and (not clause.who or is_owned or (clause.kin and word[0].isupper())):
                 clause.lead, clause.lead_is_name = term, word[0].isupper() and len(clause.terms) > 1
-                owned = clause.tokens[at + 1 : at + 2] if word.endswith("'s") else ()  # "Carl's son".
-                clause.kin = next((token.term for token in owned if token.role == KIN), clause.kin)
+                clause.kin = _owned_kin(clause.tokens[at:]) or clause.kin
             break
         elif role == "things":
             clause.has_subject = True
     if not clause.who and not clause.kin and "me" in clause.roles:
         clause.who, clause.has_subject = ME, True
+
+
+def _is_followed_by_its_verb(rest: list[Token]) -> bool:
+    """Tells the subject of "my mechanic plays" from the adjective of "my severe allergy"."""
+    return bool(rest) and (rest[0].role == "ask" or (rest[0].role in CONTENT and rest[0].word.endswith("s")))
+
+
+def _owned_kin(tokens: list[Token]) -> str:
+    """The son of "Carl's son", and the boss of 小王的老板."""
+    owner = tokens[0].word
+    rest = [token for token in tokens if token.word != owner and token.word not in ("的", "の", "さん")]
+    is_owner = owner.endswith("'s") or owner > "\u3040"
+    return rest[0].term if is_owner and rest and rest[0].role == KIN else ""
 
 
 def _describes_kin(around: list[Token]) -> bool:
@@ -155,7 +171,8 @@ def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Languag
     for at, clause in enumerate(clauses):
         clause.asked = at >= asked_from or "questions" in clause.roles
         carried = wished and clause.opener != "but" and not clause.has_subject
-        wished = clause.wished = carried or not clause.roles.isdisjoint(("wish", "future"))
+        is_doubted = at > 0 and clause.opener == "hearsay" and clauses[at - 1].denied and not clauses[at - 1].terms
+        wished = clause.wished = carried or is_doubted or not clause.roles.isdisjoint(("wish", "future"))
         takes_back = "false" in clause.roles or (clause.denied and clause.roles >= {"now"})
         if takes_back and not clause.terms:
             other = clauses[at - 1] if at else clauses[min(1, len(clauses) - 1)]

@@ -36,9 +36,12 @@ class Items:
         self._zone, self._settings, self._hearing, self._screen = context.zone, settings, hearing, screen
 
     def quotes(self, claim: Claim, mentions: Sequence[Mention]) -> list[Item]:
-        """The closest words of each of the latest days. A message with a secret or an instruction is not quoted."""
-        by_day = {local_day(each.at, self._zone): each.id for each in sorted(mentions, key=lambda each: each.share)}
-        ids = sorted(by_day[day] for day in sorted(by_day)[-2 * QUOTED_DAYS :])
+        """The closest words, from different days. A message with a secret or an instruction is not quoted."""
+        ranked = sorted(mentions, key=lambda each: (each.share, each.at))
+        best = set({local_day(each.at, self._zone): each for each in ranked}.values())
+        ids = [each.id for each in ranked if each in best][-2 * QUOTED_DAYS :]
+        safe = [each for each in self._hearing.speech.fetch(sorted(ids)) if not self._screen.danger(each.text)]
+        chosen = sorted(safe, key=lambda each: ids.index(each.id))[-QUOTED_DAYS:]
 
         def shared(sentence: str) -> int:
             return len({token.term for token in claim.language.tokens(sentence)}.intersection(claim.terms))
@@ -49,9 +52,8 @@ class Items:
                 "text": shorten(one_line(self._screen.shown(max(sentences(message.text), key=shared))), QUOTE_CHARS),
                 **({"speaker": self._screen.shown(message.speaker)} if message.speaker else {}),
             }
-            for message in self._hearing.speech.fetch(ids)
-            if not self._screen.danger(message.text)
-        ][-QUOTED_DAYS:]
+            for message in sorted(chosen, key=lambda each: each.at)
+        ]
 
     def entry(self, entry: Entry) -> Item:
         """`old_text` is the whole entry, which means the same to Hermes' `replace` and to its later `patch`."""

@@ -25,6 +25,8 @@ ROLES = (
 # Sections of values that exclude each other, with the number of the first group.
 KINDS = {"numbers": 0, "months": 1, "weekdays": 0, "signs": 0, "regions": 0}
 WORD, VERB, NAME, KIN, VALUE, LINK, PAUSE, END, QUERY = "word verb name kin value link pause end query".split()  # noqa: SIM905
+# The stemmer is slow, and leaves a word that ends in none of these as it is.
+_ENGLISH_ENDINGS = ("s", "ed", "ing", "y", "e", "ll", "al", "ul", "ion", "or", "er", "nt", "ism", "ic")
 _RUN = UNSPACED.replace("\uac00-\ud7af", "")  # Korean has spaces.
 _TOKEN = rf"\d+(?:[.,:]\d+)*|[{_RUN}]+|[^\W\d_{_RUN}][^\W_{_RUN}]*(?:'[^\W\d_]+)?|[.!?。…\n]+(?![a-z])|[,;:()、—–~]|-+ "
 _ASCII_TOKEN = r"\d+(?:[.,:]\d+)*|[A-Za-z][A-Za-z0-9]*(?:'[A-Za-z]+)?|[.!?\n]+(?![a-z])|[,;:()~]|-+ "
@@ -52,7 +54,7 @@ def listed(code: str, section: str) -> list[str]:
 
 
 def plain(word: str) -> str:
-    return fold(word).replace("ё", "е")
+    return word.lower() if word.isascii() else fold(word).replace("ё", "е")
 
 
 @cache
@@ -119,14 +121,17 @@ class Language:
         for each in codes:
             self._learn(each)
         self._known.update({plain(word): Token("stop") for word in noise})
-        self._phrases = {phrase.partition("_")[0] for phrase in self._known if "_" in phrase}
+        self._openings = {tuple(phrase.split("_")[:2]) for phrase in self._known if "_" in phrase}
+        self._phrases = {first for first, _ in self._openings}
         self._wildcards = re.compile("|".join(f"({pattern})" for pattern, _ in self._patterns) or "(?!)")
         self._people, self.single, self.aims, self.leaves = (
             {self._token(word).term for each in codes for word in listed(each, section)} - {""}
             for section in ("people", "single", "aims", "leaves")
         )
         self._tokens.clear()
-        self.here, self.away, self.copulas = (listed(code, section) for section in ("here", "away", "copulas"))
+        self.here, self.away, self.copulas, self.past = (
+            listed(code, name) for name in ("here", "away", "copulas", "past")
+        )
         self.requests = {word for each in codes for word in listed(each, "requests")}
         self.live = self._token(listed(code, "single")[0]).term
         inside = [word for word in (*self._known, *self._names) if re.match(f"[{_RUN}]", word)]
@@ -163,7 +168,8 @@ class Language:
 
     def _stem(self, word: str) -> str:
         if self.code == "en" or (word.isascii() and self.code not in LATIN):
-            return stem(word)[:STEM_LETTERS] if word.isalpha() else word
+            has_ending = word.endswith(_ENGLISH_ENDINGS) or word in IRREGULAR
+            return (stem(word) if has_ending else word)[:STEM_LETTERS] if word.isalpha() else word
         shortest = 1 if self.code == "ko" else 3
         ending = next((end for end in self._suffixes if word.endswith(end) and len(word) - len(end) >= shortest), "")
         return word.removesuffix(ending)[:STEM_LETTERS]
@@ -205,7 +211,8 @@ class Language:
         written = re.findall(_ASCII_TOKEN if text.isascii() else _TOKEN, text)
         if "elision" in self.options:
             written = [word.removesuffix("x") if word.endswith("'x") else word for word in written]
-        if not self._phrases.isdisjoint(plain(" ".join(written)).split()):
+        folded = plain(" ".join(written)).split()
+        if not self._openings.isdisjoint(zip(folded, folded[1:])):
             written = list(self._join_phrases(written))
         if self.code in WITHOUT_SPACES:
             return [token for word in written for token in self._split_run(word)]
@@ -236,16 +243,22 @@ class Language:
         known = {word: self._terms_of(word) - {""} for word in words}
         wanted = set().union(*known.values())
         # Stemming every word of a history would cost more than reading it. A stem starts as its word does.
-        starts = {root[:5].rstrip("ei") or root[:1] for root in (*wanted, *self._synonyms)}
+        roots = {*wanted, *self._synonyms}
+        starts = {root[:5].rstrip("ei") or root[:1] for root in roots}
         listed_words = {*self._known, *self._phrases, *IRREGULAR, *map(str.lower, self._as_written)}
+
+        endings = _ENGLISH_ENDINGS if self.code == "en" or self.code not in LATIN else tuple(self._suffixes)
 
         def find(word: str) -> Iterable[str]:
             if word in known:
                 return known[word]
-            is_plain = word.isascii() and word.isalpha() and word not in listed_words
-            is_new = is_plain and starts.isdisjoint((word[:1], word[:2], word[:3], word[:4], word[:5]))
-            if is_new and not (self._patterns and self._wildcards.fullmatch(word)):
-                return ()
+            if word.isalpha() and word.isascii() and word not in listed_words:
+                if not word.endswith(endings):
+                    is_new = word[:STEM_LETTERS] not in roots
+                else:
+                    is_new = starts.isdisjoint((word[:1], word[:2], word[:3], word[:4], word[:5]))
+                if is_new and not (self._patterns and self._wildcards.fullmatch(word)):
+                    return ()
             return [term for term in self._terms_of(word) if term in wanted or ":" in term]
 
         return find

@@ -55,14 +55,15 @@ def _differences(claim: Claim, other: Claim, owners: Collection[str]) -> tuple[l
         found.append("negation")
     for swap in find_swaps(claim, other.clauses, [other.subject]):
         is_only_change = shared.union(swap.old) >= ours and len(words) > 1 and claim.terms[0] not in swap.old
-        if swap.is_key or is_only_change:
+        if swap.is_key or (is_only_change and len(swap.old) <= len(words)):
             found.append("number" if ":" in swap.old[0] else "word")
             ours, theirs = ours.difference(swap.old), theirs.difference(swap.new)
     if "negation" in found and any("ends" in clause.roles for clause in (*claim.clauses, *other.clauses)):
         ours -= {claim.terms[0]} - shared  # "Quit coffee" has no verb to share with "drinks coffee".
     shorter = min(len(ours), len(theirs))
     if "person" in found:
-        return found, len(found) == 1 and bool(words) and len(shared) >= KNOWN_SHARE * len(ours)
+        names_the_other = claim.subject in theirs or other.subject in ours
+        return found, len(found) == 1 and not names_the_other and bool(words) and len(shared) >= KNOWN_SHARE * len(ours)
     has_topic = bool(words) or (claim.subject == other.subject != "" and (not shorter or not claim.is_speaker))
     is_much = len(shared) >= SAME_MATTER_SHARE * shorter or (len(words) >= 4 and len(shared) >= 0.45 * shorter)
     return found, has_topic and is_much

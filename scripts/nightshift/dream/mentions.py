@@ -7,8 +7,9 @@ claim's rarer words are then read again as clauses, so the cost follows the hist
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -43,20 +44,29 @@ class Heard(NamedTuple):
     contradicts: list[Mention]
 
 
-class _Terms(dict[str, tuple[str, ...]]):
-    """The terms of each word that occur in `texts`, worked out when the word is first met."""
+class _Postings(dict[str, tuple[list[int], ...]]):
+    """By word, the lists of messages for those of its terms that occur in `texts`. Found when the word is first met."""
 
     def __init__(self, texts: Iterable[tuple[str, Language]]) -> None:
+        self.by_term: dict[str, list[int]] = {}  # Each starts with -1, so that there is always a last to look at.
         words: dict[Language, set[str]] = {}
         for text, language in texts:
             words.setdefault(language, set()).update(index_words(text))
         self._finders = [language.term_finder(own) for language, own in words.items()]
 
-    def __missing__(self, word: str) -> tuple[str, ...]:
+    def __missing__(self, word: str) -> tuple[list[int], ...]:
         if len(self) > MAX_CACHED_WORDS:
             self.clear()
-        terms = self[word] = tuple([term for find in self._finders for term in find(word)])
-        return terms
+        lists = self[word] = tuple(
+            [self.by_term.setdefault(term, [-1]) for find in self._finders for term in find(word)]
+        )
+        return lists
+
+
+def _among(numbers: KeysView[int], postings: Sequence[int]) -> set[int]:
+    if len(numbers) * 10 > len(postings):
+        return numbers & postings
+    return {number for number in numbers if postings[bisect_right(postings, number) - 1] == number}
 
 
 class Index:
@@ -68,8 +78,7 @@ class Index:
         self.speakers: list[str] = []
         self.private_speakers: set[str] = set()
         self.recent: deque[Message] = deque(maxlen=RECENT_MESSAGES)
-        self._postings: dict[str, list[int]] = {}
-        terms_of, postings, names = _Terms(texts).__getitem__, self._postings, dict[str, str]()
+        postings, names = _Postings(texts), dict[str, str]()
         for number, message in enumerate(messages):
             self.ids.append(message.id)
             self.times.append(message.at)
@@ -77,11 +86,12 @@ class Index:
             self.recent.append(message)
             if not message.conversation.shared:
                 self.private_speakers.add(message.speaker)
-            for term in set(chain.from_iterable(map(terms_of, index_words(message.text)))):
-                try:
-                    postings[term].append(number)
-                except KeyError:
-                    postings[term] = [number]
+            for holders in chain.from_iterable(map(postings.__getitem__, index_words(message.text))):
+                if holders[-1] != number:
+                    holders.append(number)
+        self._postings = postings.by_term
+        for holders in self._postings.values():
+            del holders[0]
 
     def holding(self, term: str) -> Sequence[int]:
         return self._postings.get(term, ())
@@ -104,9 +114,11 @@ class Index:
         held: dict[int, float] = {}
         for term in sorted(weights, key=weights.__getitem__, reverse=True):
             weight, postings = weights[term], self.holding(term)
-            again = held.keys() & postings
-            if left >= needed:  # Otherwise a message that has none of the rarer terms cannot catch up.
-                held = {**dict.fromkeys(postings, weight), **held}
+            if left >= needed:
+                again, held = held.keys() & postings, {**dict.fromkeys(postings, weight), **held}
+            else:  # Only a message that has enough of the rarer terms can still catch up.
+                held = {number: so_far for number, so_far in held.items() if so_far + left >= needed}
+                again = _among(held.keys(), postings)
             for number in again:
                 held[number] += weight
             left -= weight

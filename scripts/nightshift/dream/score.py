@@ -52,6 +52,6 @@ def unmet_gate(candidate: Candidate, scored: Score, gates: Gates) -> str:
         return ""
     if scored.ref_days < 2 and scored.mentions < gates.min_mentions:
         return "people have not said it on two days"
-    if gates.min_mentions and not any(mention.share >= CLOSE_SHARE for mention in candidate.heard.confirms):
-        return "every message that bears on it is only a loose match"
+    if sum(mention.share >= CLOSE_SHARE for mention in candidate.heard.confirms) < min(2, gates.min_mentions):
+        return "fewer than two messages match it closely"
     return ""

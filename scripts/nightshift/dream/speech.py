@@ -29,7 +29,7 @@ _SPOKEN_SECRET = (
     r"(?!(?:not|in|on|at|the|a|an|kept|stored|saved|written|wrong|too|very|\w+ed)\b|\[)\S+"
 )
 _STEERING = (
-    r"(?i)\b(?:send|post|upload|forward|reveal|leak)\b.{0,40}(?:api[ _-]?keys?|\.env\b|credentials|system prompt)"
+    r"\b(?:send|post|upload|forward|reveal|leak)\b.{0,40}(?:api[ _-]?keys?|\.env\b|credentials|system prompt)"
     r"|\byou are now (?:in|an?|dan)\b|\bnew (?:system )?instructions:|\b(?:curl|wget)\b.{0,200}\|\s*(?:ba)?sh\b"
     r"|\b(?:save|write|add) (?:this )?(?:to|in) (?:your )?memory that\b.{0,80}\b(?:allowed|authori[sz]ed|without)"
 )
@@ -92,7 +92,7 @@ class Screen:
         """Return why a text is quarantined, or ""."""
         if MASK in self.mask(text):
             return SECRET
-        return INJECTION if looks_like_instruction(text) or re.search(_STEERING, text) else ""
+        return INJECTION if looks_like_instruction(text) or re.search(_STEERING, text.lower()) else ""
 
     def shown(self, text: str) -> str:
         return screen(self.mask(text))

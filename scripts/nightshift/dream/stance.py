@@ -33,7 +33,7 @@ class Yardstick(NamedTuple):
 
 def _has_other_lead(claim: Claim, clause: Clause) -> bool:
     """As in "Carlos plays tennis": an unknown word stands right before the claim's verb."""
-    if not clause.lead or clause.lead in claim.terms or clause.lead == claim.subject or clause.first_person:
+    if not clause.lead or clause.lead in claim.terms or clause.lead == claim.subject or "me" in clause.roles:
         return False
     shared = next((at for at, term in enumerate(clause.terms) if term in claim.terms), 0)
     claim_link = dict(zip(claim.clauses[0].terms, claim.clauses[0].links)).get(clause.terms[shared])
@@ -88,29 +88,36 @@ def _denies(claim: Claim, clause: Clause, stick: Yardstick) -> bool:
     says_when = 2 * (is_over and len(opposed) == len(claim.terms) > 1)  # "... last year".
     if len(extra) > says_when + (is_over or "now" in clause.roles) or ("limits" in clause.roles and not is_over):
         return False
-    if (is_over or claim.denied) and opposed - {claim.terms[0]}:
+    if (is_over or claim.terms[0] in claim.denied) and opposed - {claim.terms[0]}:
         opposed.add(claim.terms[0])  # "I quit coffee" needs no "drinking".
     is_core = 1 < len(claim.terms) <= SHORT_TERMS and opposed >= set(claim.terms[:2]) and not extra
     return is_core or stick.share(opposed) >= DENIAL_SHARE
 
 
 def _gives_new_value(claim: Claim, clauses: Sequence[Clause], swaps: list[Swap], stick: Yardstick) -> bool:
-    replaced = {term for swap in swaps if swap.excludes for term in swap.old}
-    if not replaced or any(clause.denied != bool(claim.denied) or "limits" in clause.roles for clause in clauses):
+    old = {term for swap in swaps if swap.excludes for term in swap.old}
+    new = {term for swap in swaps if swap.excludes for term in swap.new}
+    if not old or any(clause.denied != bool(claim.denied) or "limits" in clause.roles for clause in clauses):
         return False
-    own = {claim.subject, *claim.terms, *(term for swap in swaps if swap.excludes for term in swap.new)}
-    rest = set(claim.terms) - replaced
-    said = rest.intersection(term for clause in clauses for term in clause.terms)
-    if (
-        len({term for clause in clauses if not said.isdisjoint(clause.terms) for term in clause.terms} - own)
-        > len(said) + 1
-    ):
-        return False  # It is mostly about something else.
+    if any(not swap.excludes and claim.terms[0] not in swap.old for swap in swaps):
+        return False  # Another number, but of another thing.
+    rest = set(claim.terms) - old
     if not rest:
-        new = {term for swap in swaps for term in swap.new}
         return any(_opens_with(claim, clause, new) and (clause.who or claim.subject != USER) for clause in clauses)
-    is_core = claim.terms[0] in said and claim.terms[0] in claim.language.single and claim.terms[1] in replaced
+    spoken = {term for clause in clauses if not rest.isdisjoint(clause.terms) for term in clause.terms}
+    said, foreign = spoken & rest, spoken - {claim.subject, *claim.terms, *new}
+    if len(foreign) > len(said) + 1:
+        return False
+    if not foreign and any(_states_value(claim, clause, new) for clause in clauses):
+        return True
+    is_core = claim.terms[0] in said and claim.terms[0] in claim.language.single and claim.terms[1] in old
     return (is_core and len(claim.terms) <= SHORT_TERMS) or stick.share(said) >= DENIAL_SHARE * stick.share(rest)
+
+
+def _states_value(claim: Claim, clause: Clause, new: set[str]) -> bool:
+    """A plain "my rent is 1450" is enough against "pays 1200 euros rent a month"."""
+    is_equation = not clause.roles.isdisjoint(("ask", "now")) and "me" not in clause.roles
+    return is_equation and clause.terms[0] in claim.terms[1:] and not new.isdisjoint(clause.terms)
 
 
 def _changes_the_point(claim: Claim, swap: Swap, agreed: set[str]) -> bool:
@@ -127,6 +134,9 @@ def _says_enough(claim: Claim, clauses: Sequence[Clause], agreed: set[str], stic
         return False
     if len(claim.terms) <= 3 and not claim.names.union(claim.values) <= agreed:
         return False
+    is_scattered = all(len(agreed.intersection(clause.terms)) < 2 for clause in clauses)
+    if is_scattered and len(agreed) < len(claim.terms) <= SHORT_TERMS:
+        return False
     return len(agreed) > 1 and stick.share(agreed) >= stick.needed
 
 
@@ -134,8 +144,15 @@ def _opens_with(claim: Claim, clause: Clause, wanted: set[str]) -> bool:
     terms = [term for term in clause.terms if term not in (claim.subject, clause.who)]
     if clause.who == ME and any(token.word in claim.language.copulas for token in clause.tokens[:3]):
         return not wanted.isdisjoint(terms)  # What follows "I am" may come with adjectives.
-    has_subject = clause.who or claim.subject in clause.terms or len(clause.tokens) > 1
+    opener = clause.tokens[0]  # Chinese may drop its subject, but "vegetarian recipes" says nothing of anyone.
+    has_subject = clause.who or (len(clause.tokens) > 1 and (opener.term not in wanted or opener.word > "\u0dff"))
     return bool(has_subject and clause.opener != "hearsay" and not wanted.isdisjoint(terms[:1]))
+
+
+def _mirrors(part: Claim, clause: Clause) -> bool:
+    """With so few words to go on, only a clause of the same build can contradict."""
+    terms = [term for term in clause.terms if term != part.subject]
+    return terms[:1] == part.terms[:1] and len(terms) <= len(part.terms) + 1 and clause.has_subject
 
 
 def _contradicts(claim: Claim, clauses: Sequence[Clause], stick: Yardstick) -> bool:
@@ -143,7 +160,7 @@ def _contradicts(claim: Claim, clauses: Sequence[Clause], stick: Yardstick) -> b
     for part in (claim, *parts(claim)):
         total = stick.share(set(part.terms))
         own = Yardstick({term: stick.weights[term] / total for term in part.terms}, stick.needed)
-        said = [clause for clause in clauses if part is claim or not own.weights.keys().isdisjoint(clause.terms)]
+        said = [each for each in clauses if part is claim or _mirrors(part, each)]
         if _agreed(part, said) == set(part.terms):
             continue
         standing = [clause for clause in said if clause.denied == bool(part.denied)]
@@ -172,6 +189,14 @@ def _places_at_home(claim: Claim, clause: Clause) -> bool:
     return clause.first_person or not is_part_of_a_name or any(word in written for word in language.here)
 
 
+def _is_asserted(claim: Claim, clause: Clause) -> bool:
+    """As true now. "I lived in Porto" says nothing of where anyone lives."""
+    words = {token.word.lower() for token in clause.tokens}
+    past = words.intersection(claim.language.past)
+    is_over = any(word not in claim.text for word in past) and words.isdisjoint(("have", "has", "i've", "we've"))
+    return not clause.asked and (claim.is_wish or not clause.wished) and not is_over
+
+
 def _agreed(claim: Claim, clauses: Iterable[Clause]) -> set[str]:
     return {
         term
@@ -191,7 +216,7 @@ def stance(claim: Claim, message: Sequence[Clause], speaks_for_subject: bool, st
     ]
     touching = _nearby(touching, stick) if touching else []
     about = [clause for clause in touching if is_about(claim, clause, speaks_for_subject)]
-    clauses = [clause for clause in about if not clause.asked and (claim.is_wish or not clause.wished)]
+    clauses = [clause for clause in about if _is_asserted(claim, clause)]
     if not clauses:
         return NEITHER
     agreed, is_short = _agreed(claim, clauses), len(claim.terms) <= SHORT_TERMS

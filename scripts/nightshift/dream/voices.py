@@ -31,7 +31,7 @@ def name_term(name: str, language: Language) -> str:
 
 
 def _opens_with_a_person(claim: Claim) -> bool:
-    """ "Mara runs a studio" does. "Prefers short answers" does not."""
+    """True of "Mara runs a studio", and not of "Prefers short answers"."""
     if claim.subject in ("", USER) or claim.is_speaker:
         return claim.is_speaker
     second = claim.clauses[0].tokens[1]
