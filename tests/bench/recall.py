@@ -57,6 +57,16 @@ def make_home(folder):
     return home
 
 
+def compact(home, in_one):
+    """Each hundred messages end in a compaction. With `in_one`, all of them are one conversation."""
+    with closing(sqlite3.connect(home / "state.db")) as db, db:
+        db.execute("UPDATE messages SET content = '[CONTEXT SUMMARY]: Earlier turns.' WHERE id % 100 = 81")
+        if in_one:
+            db.execute("UPDATE messages SET session_id = '0', active = 0, compacted = 1")
+        else:
+            db.execute("UPDATE messages SET active = 0, compacted = 1 WHERE id % 100 < 81")
+
+
 def cpu_seconds(home, script, *arguments):
     before = os.times()
     home.run(script, *arguments)
@@ -74,8 +84,14 @@ def main():
             "two Chinese characters": lambda: sentence(1, True),
             "twelve Chinese characters": lambda: sentence(6, True),
         }
+        compacted = {
+            "six words, all 2,000 conversations compacted": False,
+            "six words, one compacted conversation": True,
+        }
         slowest = 0
-        for name, ask in kinds.items():
+        for name, ask in {**kinds, **dict.fromkeys(compacted, kinds["six words"])}.items():
+            if name in compacted:
+                compact(home, in_one=compacted[name])
             times = [cpu_seconds(home, "recall.py", ask()) for _ in range(ROUNDS)]
             slowest, median = max(slowest, *times), statistics.median(times)
             print(f"{name}: median {median:.2f} s = {median / floor:.2f} of a full read, slowest {max(times):.2f} s")

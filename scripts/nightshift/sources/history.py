@@ -5,6 +5,7 @@ A line that holds a forgotten phrase is left out here, so no tool can store or s
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ COPYING_ENDS = ("compression", "branched")  # A session that ended so has childr
 _TIME = "max(86400, min(CASE WHEN timestamp + 0 > 1e11 THEN timestamp / 1e3 ELSE coalesce(timestamp, 0) + 0 END, 1e10))"
 NO_WORDS = hash(("", ""))
 COPY_WINDOW_SECONDS = 30  # A compaction writes all its rows at once.
+MAX_LIVE_ROWS = 10_000  # A compaction copies only what the model still had before it, which is fewer rows than this.
+MAX_ROWS_AT_ONCE = 200  # More in one minute is an import, whose times do not narrow a search.
 _SESSION_COLUMNS = [
     "source",
     "created_source",
@@ -93,9 +96,9 @@ def find_copies(rows: Sequence[Row]) -> set[int]:
     compacting = False
     for before, row in zip([None, *rows], rows):
         earlier = times.setdefault((row.role, row.words), set())
-        if row.is_summary or (before and (row.session != before.session or row.is_live > before.is_live)):
+        if _starts_compaction(row, before):
             compacting = True
-        if row.at in earlier and not (row.is_summary and row.words == NO_WORDS):
+        if row.at in earlier and not _is_bare_summary(row):
             copies.add(row.id)
             continue
         if earlier:
@@ -105,6 +108,86 @@ def find_copies(rows: Sequence[Row]) -> set[int]:
             compacting = False
         earlier.add(row.at)
     return copies | {row.id for row in repeats if any(abs(row.at - at) <= COPY_WINDOW_SECONDS for at in compactions)}
+
+
+def _starts_compaction(row: Row, before: Row | None) -> bool:
+    return row.is_summary or bool(before and (row.session != before.session or row.is_live > before.is_live))
+
+
+def _is_bare_summary(row: Row) -> bool:
+    return row.is_summary and row.words == NO_WORDS
+
+
+class _Copies:
+    """The copies in one compacted conversation: all of them, or by the same rule one row, from the rows around it."""
+
+    def __init__(self, db: sqlite3.Connection, within: Conversation, sessions: list[str], live: str, kept: str) -> None:
+        self._db, self._within, self._sessions = db, within, sessions
+        self._fields = f"id, session_id, role, {_TIME} AS at, content, {live} AS live"
+        self._mine = f"session_id IN ({_marks(sessions)}) AND role IN ('user', 'assistant') AND {kept}"
+        self._all: set[int] | None = None
+        self._minutes: dict[float, list[Row]] = {}
+        self._first_id: int | None = None
+
+    def all(self) -> set[int]:
+        if self._all is None:
+            self._all = find_copies(sorted(self._rows(f"SELECT {self._fields} FROM messages WHERE {self._mine}")))
+        return self._all
+
+    def has(self, number: int, at: float, text: str) -> bool:
+        near = self._near(at) if self._all is None else []
+        row = next((row for row in near if row.id == number), None)
+        if row is None or len(near) > MAX_ROWS_AT_ONCE:
+            return number in self.all()
+        return self._kept_its_time(row) or (any(map(self._dates_compaction, near)) and self._repeats(row, text))
+
+    def _near(self, at: float) -> list[Row]:
+        if at not in self._minutes:
+            query = f"SELECT {self._fields} FROM messages WHERE {self._mine} AND timestamp BETWEEN ? AND ? LIMIT ?"
+            span = (at - COPY_WINDOW_SECONDS, at + COPY_WINDOW_SECONDS)
+            self._minutes[at] = list(self._rows(query, *span, MAX_ROWS_AT_ONCE + 1))
+        return self._minutes[at]
+
+    def _kept_its_time(self, row: Row) -> bool:
+        twins = (other for other in self._near(row.at) if other.id < row.id and other.at == row.at)
+        return not _is_bare_summary(row) and any((twin.role, twin.words) == (row.role, row.words) for twin in twins)
+
+    def _dates_compaction(self, row: Row) -> bool:
+        """Whether it is the first row with a new time since a compaction began."""
+        if self._kept_its_time(row):
+            return False
+        while True:
+            before = next(self._rows(self._earlier(1), *self._span_before(row)), None)
+            if _starts_compaction(row, before):
+                return True
+            if before is None or not self._kept_its_time(before):
+                return False
+            row = before
+
+    def _repeats(self, row: Row, text: str) -> bool:
+        """Only rows with the text's longest word are unwrapped, and multimodal ones, which spell it in codes."""
+        query = f"SELECT * FROM ({self._earlier(MAX_LIVE_ROWS)}) WHERE instr(content, ?) OR content < char(1)"
+        word = max(re.split(r"[\s\ufffd\ud800-\udfff]", text), key=len)  # What did not decode is stored otherwise.
+        earlier = self._rows(query, *self._span_before(row), word)
+        return any((other.role, other.words) == (row.role, row.words) for other in earlier)
+
+    def _earlier(self, most: int) -> str:
+        """With the plus, SQLite walks back by id instead of sorting the whole conversation."""
+        where = f"+{self._mine} AND id >= ? AND id < ?"
+        return f"SELECT {self._fields} FROM messages WHERE {where} ORDER BY id DESC LIMIT {most}"
+
+    def _span_before(self, row: Row) -> tuple[int, int]:
+        if self._first_id is None:
+            query = f"SELECT min(+id) FROM messages WHERE session_id IN ({_marks(self._sessions)})"
+            self._first_id = int(self._db.execute(query, self._sessions).fetchone()[0])
+        return self._first_id, row.id
+
+    def _rows(self, query: str, *values: object) -> Iterator[Row]:
+        for number, session, role, at, content, live in self._db.execute(query, (*self._sessions, *values)):
+            text = content_text(content)
+            yield Row(
+                number, session, role, at, hash(_said(role, text, self._within)[:2]), is_summary(text), bool(live)
+            )
 
 
 class History:
@@ -122,7 +205,7 @@ class History:
         self._compacted = "compacted" if "compacted" in present else "0"
         self._kept = f"({self._live} OR {self._compacted})"  # The rest are turns that the user undid.
         self._conversations: dict[str, Conversation | None] = {}
-        self._copies: dict[str, set[int]] = {}
+        self._copies: dict[str, _Copies | None] = {}
         self._children: dict[str, list[str]] | None = None
 
     def newest_id(self) -> int:
@@ -179,9 +262,9 @@ class History:
             query += f" AND id IN ({','.join(str(int(number)) for number in ids)})"
         for number, session_id, role, at, content in self.db.execute(query + " ORDER BY id", values):
             within = self.conversation(session_id)
-            if within and number not in self._copies_in(within):
-                said = _said(role, content_text(content), within)
-                if said.text:
+            if within and (said := _said(role, content_text(content), within)).text:
+                copies = self._copies_in(within)
+                if not (copies and (number in copies.all() if ids is None else copies.has(number, at, said.text))):
                     speaker = said.speaker or (within.display_name if role == "user" and not within.shared else "")
                     text, quote = said.text, said.quote
                     if forgotten:
@@ -227,25 +310,14 @@ class History:
                     sessions.append(child)
         return sessions
 
-    def _copies_in(self, conversation: Conversation) -> set[int]:
+    def _copies_in(self, conversation: Conversation) -> _Copies | None:
         if conversation.id not in self._copies:
             sessions = self._sessions_of(conversation)
             query = f"SELECT 1 FROM messages WHERE session_id = ? AND {self._live} = 0 AND {self._compacted} LIMIT 1"
             has_copies = len(sessions) > 1 or self.db.execute(query, sessions).fetchone()
-            self._copies[conversation.id] = find_copies(self._rows(conversation, sessions)) if has_copies else set()
+            copies = _Copies(self.db, conversation, sessions, self._live, self._kept) if has_copies else None
+            self._copies[conversation.id] = copies
         return self._copies[conversation.id]
-
-    def _rows(self, conversation: Conversation, sessions: list[str]) -> list[Row]:
-        query = (
-            f"SELECT id, session_id, role, {_TIME}, content, {self._live} FROM messages"
-            f" WHERE session_id IN ({_marks(sessions)}) AND role IN ('user', 'assistant') AND {self._kept}"
-        )
-        rows = []
-        for number, session, role, at, content, live in self.db.execute(query, sessions):
-            text = content_text(content)
-            words = hash(_said(role, text, conversation)[:2])
-            rows.append(Row(number, session, role, at, words, is_summary(text), bool(live)))
-        return sorted(rows)
 
 
 def _said(role: str, text: str, conversation: Conversation) -> Said:
