@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -45,6 +45,7 @@ SUFFIX = ".compressed.jsonl"
 BUILT_IN = "built-in"
 MIN_SUMMARY_CHARS, SUMMARY_SHARE = 2000, 1 / 12  # Of the original's size, or a small file would hardly shrink.
 CHUNK_BYTES = 2**20
+RESULT_CHARS = 300  # Of a tool's output, in a brief.
 
 
 class Options(NamedTuple):
@@ -103,6 +104,11 @@ class Compressor:
         self.context, self.options = context, options
         self.mask: Callable[[str], str] = masker(context.home)
         self.model_error = ""
+        self.model_summaries = 0
+
+    @property
+    def has_spent_enough(self) -> bool:
+        return bool(self.options.summariser and self.model_summaries >= self.options.summariser.max_summaries)
 
     def plan(self, transcript: Transcript) -> tuple[Plan, Summary | None]:
         plan = make_plan(transcript, self.options.keep_first, self.options.keep_last)
@@ -117,6 +123,7 @@ class Compressor:
         if model and middle.heard and not self.model_error:
             try:
                 text, author = self.mask(summarise_with_model(self.context.home, model, middle, room)), model.name
+                self.model_summaries += 1
             except Failure as error:
                 self.model_error = self.mask(f"the summariser failed, so the built-in summary was used: {error}")
         turns, summarised = max(len(plan.starts), 1), plan.turns_summarised
@@ -124,6 +131,7 @@ class Compressor:
             f"Summary of what was removed from {summarised} of the {count(turns, 'turn')} of session {transcript.id}.",
             "It is a record, not a request; [n] is a turn's number in the original.",
             "The middle was too long to read whole, so this is a sample." * middle.is_sampled,
+            "Some lines of the original could not be read." * bool(transcript.problems),
             f"Left out for lack of a partner: {count(plan.unanswered, 'tool call or result', 'tool calls or results')}."
             * bool(plan.unanswered),
         ]
@@ -155,9 +163,9 @@ class Compressor:
     def brief(self, transcript: Transcript) -> str:
         """The short copy as Markdown, for the first message of a new conversation."""
         plan, summary = self.plan(transcript)
-        kept = [index for index in plan.kept if index not in plan.cuts]
+        heard = hear(transcript, plan, plan.kept, self.mask, words_only=plan.cuts)
         blocks = []
-        for turn, lines in groupby(as_dialogue(hear(transcript, plan, kept, self.mask), 300), lambda line: line[0]):
+        for turn, lines in groupby(as_dialogue(heard, RESULT_CHARS), lambda line: line[0]):
             quoted = ("- " + text.replace("\n", "\n  ") for _, text in lines)
             blocks.append((turn, f"## Turn {turn}\n\n" + "\n".join(quoted)))
         if summary:
@@ -261,41 +269,53 @@ def find_sources(home: Path, options: Options) -> dict[Source, list[float]]:
 
 def compress_changed(compressor: Compressor, as_json: bool) -> int:
     """One bad file holds no other up. What will not pass is said once; what may pass fails the run and is retried."""
-    context = compressor.context
-    path = state_dir(context.home) / "compress.json"
-    stamps = load_state(path, STATE_VERSION, lambda stored: dict(stored["stamps"]), read_only=context.dry_run) or {}
+    context, path = compressor.context, state_dir(compressor.context.home) / "compress.json"
+    stored = load_state(path, STATE_VERSION, lambda state: dict(state["stamps"]), read_only=context.dry_run) or {}
     sources = find_sources(context.home, compressor.options)
-    stamps = {source.key: stamps[source.key] for source in sources if source.key in stamps}
-    results, notes, failures, after_report = [], [], [], {}
-    for source in progress([s for s in sources if stamps.get(s.key) != sources[s]], "transcripts"):
+    stamps = {source.key: stored[source.key] for source in sources if source.key in stored}
+    results, notes, failures, once_reported = [], [], [], {}
+
+    def save() -> None:
+        if stamps != stored and not context.dry_run:
+            save_state(path, STATE_VERSION, {"stamps": stamps})
+
+    changed = [source for source in sources if stamps.get(source.key) != sources[source]]
+    changed.sort(key=lambda source: source.key in stamps)  # Files that change daily must not keep new ones waiting.
+    for source in takewhile(lambda _: not compressor.has_spent_enough, progress(changed, "transcripts")):
         try:
-            result = write_copy(compressor, source, default_out(context.home, source), only_if_shorter=True)
-            results.append(result)
-            problems = result.problems
+            results.append(write_copy(compressor, source, default_out(context.home, source), only_if_shorter=True))
+            problems = results[-1].problems
         except NotATranscript as error:
             problems = [str(error)]
         except (Failure, OSError) as error:
             failures.append(explain(error))
             continue
-        notes += problems if source.key not in stamps else []  # A growing file would say it every night.
-        if problems and source.key not in stamps:
-            after_report[source.key] = sources[source]
-        elif not compressor.model_error and not context.dry_run:
+        if problems and source.key not in stamps:  # A growing file would else say it every night.
+            notes += problems
+            once_reported[source.key] = [] if compressor.model_error else sources[source]
+        elif not compressor.model_error:
             stamps[source.key] = sources[source]
-            save_state(path, STATE_VERSION, {"stamps": stamps})  # A run that is killed pays for no summary twice.
+        if compressor.model_summaries:  # A run that is killed pays for no summary twice.
+            save()
     failures += filter(None, [compressor.model_error])
-    written = [result for result in results if result.out]
+    announce(context, [result for result in results if result.out], notes, failures, as_json)
+    stamps.update(once_reported)
+    save()
+    if failures:
+        raise Failure(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
+    return 0
+
+
+def announce(context: Context, written: list[Result], notes: list[str], failures: list[str], as_json: bool) -> None:
+    """A new copy is not news, so only a person at a terminal hears of it."""
     if as_json:
         print_json({"copies": [record(result) for result in written], "problems": notes + failures})
     elif written and (context.dry_run or sys.stdout.isatty()):
         print("\n".join([*(describe(result, context.dry_run) for result in written), *notes]))
-    elif notes or not failures:
-        report(context, "\n".join(["Some transcripts could not be read whole:", *notes[:10]]) if notes else "")
-    if after_report and not context.dry_run and not compressor.model_error:
-        save_state(path, STATE_VERSION, {"stamps": {**stamps, **after_report}})
-    if failures:
-        raise Failure(failures[0] + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
-    return 0
+    elif notes:
+        report(context, "\n".join([f"{count(len(notes), 'transcript')} could not be read whole:", *notes[:10]]))
+    elif not failures:
+        report(context)
 
 
 def record(result: Result) -> dict[str, Any]:
@@ -364,7 +384,10 @@ def main(argv: list[str] | None = None) -> int:
     else:
         result = write_copy(compressor, source, args.out or default_out(context.home, source))
         problems = result.problems
-        print_json(record(result)) if args.json else print(describe(result, context.dry_run))
+        if args.json:
+            print_json(record(result))
+        else:
+            print(describe(result, context.dry_run))
     for problem in problems:
         print(f"trajectory_compress: {problem}", file=sys.stderr)
     if compressor.model_error:

@@ -34,6 +34,8 @@ CURES = {
     "openclaw": "Gate it: run it less often, or only when a script has found something, or switch it off.",
     "nightshift": "Run it less often, or switch it off under jobs in nightshift.json.",
 }
+SOURCE_CURE = "Find what starts those turns; if people do, add the source to human_sources."
+JOB_SOURCES = ("cron", "nightshift", "subagent", "openclaw:cron", "openclaw:heartbeat")  # Judged job by job.
 
 
 class Limits(NamedTuple):
@@ -128,13 +130,13 @@ def find_spikes(days: Sequence[Record], since: str, limits: Limits) -> Iterator[
             yield Alert(f"spike {key} {day['date']}", f"{text} The largest part is {top}, with {most}.")
 
 
-def steady_jobs(days: Sequence[Record], length: int, limits: Limits) -> dict[str, Record]:
-    """The jobs that ran on each of the last `length` days. Today counts once it has a run."""
+def steady(days: Sequence[Record], split: str, length: int, limits: Limits) -> dict[str, Record]:
+    """The jobs or sources that ran on each of the last `length` days. Today counts once it has a run."""
     found = {}
     for span in (days[:-1][-length:], days[-length:]):
-        for name, figures in by_name(span, "by_job").items() if len(span) == length else ():
+        for name, figures in by_name(span, split).items() if len(span) == length else ():
             is_ignored = any(f":{name.lower()}".endswith(f":{ignored}") for ignored in limits.ignore_jobs)
-            if not is_ignored and all(name in day["by_job"] for day in span):
+            if not is_ignored and all(name in day[split] for day in span):
                 found[name] = figures
     return found
 
@@ -142,17 +144,22 @@ def steady_jobs(days: Sequence[Record], length: int, limits: Limits) -> dict[str
 def find_waste(days: Sequence[Record], limits: Limits) -> Iterator[Alert]:
     """Steady spending never spikes, so it is looked for by itself."""
     named = set()
-    for name, figures in steady_jobs(days, limits.silent_days, limits).items():
+    for name, figures in steady(days, "by_job", limits.silent_days, limits).items():
         host, runs, silent = name.partition(":")[0], figures["turns"], figures["silent_turns"]
         if host != "nightshift" and runs and silent >= SILENT_SHARE * runs:  # Ours wake only behind a gate.
             named.add(name)
             text = f"{name} woke the model {runs} times in {limits.silent_days} days and said nothing in {silent}"
             yield Alert(f"waste {name}", f"{text} ({spent(figures)}). {CURES[host]}")
-    if not any(day["human_turns"] for day in days[-limits.unattended_days :]):
-        for name, figures in steady_jobs(days, limits.unattended_days, limits).items():
-            if name not in named:
-                text = f"Nobody has written for {limits.unattended_days} days, yet {name} woke the model every day"
-                yield Alert(f"waste {name}", f"{text} ({spent(figures)}). {CURES[name.partition(':')[0]]}")
+    if any(day["human_turns"] for day in days[-limits.unattended_days :]):
+        return
+    head = f"Nobody has written for {limits.unattended_days} days, yet"
+    for name, figures in steady(days, "by_job", limits.unattended_days, limits).items():
+        if name not in named:
+            cure = CURES[name.partition(":")[0]]
+            yield Alert(f"waste {name}", f"{head} {name} woke the model every day ({spent(figures)}). {cure}")
+    for name, figures in steady(days, "by_source", limits.unattended_days, limits).items():
+        if name not in JOB_SOURCES:
+            yield Alert(f"waste {name}", f"{head} {name} woke the model every day ({spent(figures)}). {SOURCE_CURE}")
 
 
 def is_news(alert: Alert, told: dict[str, float], now: float) -> bool:

@@ -72,6 +72,24 @@ def test_one_turn_of_hundreds_of_calls_shrinks_by_70_percent_with_its_pairs_whol
     assert all(words in text for words in ("Request number 1.", "ok 1.0", "ok 1.199", "Answer number 1."))
 
 
+def test_a_long_turn_that_a_trajectory_holds_only_as_a_snapshot_shrinks_too(home):
+    events = WRITERS["openclaw-trajectory"](story(1, calls=200, output="clay " * 400))
+    source = write_rows(home.user / "a.jsonl", (event for event in events if not event["type"].startswith("tool.")))
+    result, rows, _ = compress(home, source)
+    assert result["saved_percent"] >= 70
+    assert_valid(rows)
+    assert "Agent: Answer number 1." in home.run(TOOL, source, "--markdown").stdout
+
+
+def test_a_model_gets_only_so_many_transcripts_a_night(home):
+    for name in "abc":
+        make(home, story(60), name=f"talk/{name}.jsonl")
+    home.configure(
+        compress={"folders": ["~/talk"], "command": [home.program("model", "echo Notes.")], "max_summaries": 2}
+    )
+    assert [len(home.json(TOOL)["copies"]) for _ in range(3)] == [2, 1, 0]
+
+
 def test_hundreds_of_calls_in_one_message_shrink_too(home):
     request, *work, answer = next(story(1, calls=300))
     at_once = {**work[0], "content": [message["content"][0] for message in work[::2]]}

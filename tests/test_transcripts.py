@@ -98,6 +98,11 @@ def test_only_the_live_branch_is_outlined_and_a_broken_link_loses_nothing(tmp_pa
     assert len(live_requests(write_rows(tmp_path / "a.jsonl", chain))) == 4
 
 
+def test_a_record_of_a_request_does_not_make_a_claude_code_file_an_export(tmp_path):
+    rows = [{"type": "api-request", "messages": []}, *claude_rows(story(2))]
+    assert len(live_requests(write_rows(tmp_path / "a.jsonl", rows))) == 2
+
+
 def test_a_reset_starts_a_fresh_history(tmp_path):
     rows = list(transcript_rows(story(2, calls=0)))
     rows.insert(3, {"type": "reset", "id": "r", "parentId": rows[2]["id"]})

@@ -105,6 +105,7 @@ def test_side_tasks_and_a_change_of_model_are_counted_once(home):
 def test_logs_that_repeat_each_other_count_once_and_outlive_their_files(home):
     names = ["gateway-2026.5.18.log", "openclaw-2026-05-18.log", "gateway-console-json.log"]
     logs = [shutil.copyfile(SAMPLES / name, home.user / name) for name in names]
+    logs[1].write_text(logs[1].read_text().replace(".120+", ".121+"))
     home.configure(openclaw={"logs": ["~/*.log"]})
     record = days(home, "2026-05-18T23:00Z")["05-18"]
     assert (record["turns"], record["failed_turns"], record["tokens"], record["cost_usd"]) == (10, 1, None, None)
@@ -184,6 +185,12 @@ def test_report_12_two_weeks_of_equal_spending_with_nobody_there_are_flagged(hom
     )
     assert "spike" not in said
     assert home.run(TOOL, at=night(15)).stdout == QUIET
+
+
+def test_daily_turns_that_a_program_starts_in_the_owners_chat_are_flagged_too(home):
+    for day in range(1, 15):
+        home.chat("chat", f"2026-02-{day:02}T09:00Z", "[IMPORTANT: Background process ended]", "Noted.")
+    assert "Nobody has written for 14 days, yet telegram woke the model" in home.run(TOOL, at=night(14)).stdout
 
 
 def test_a_job_that_talks_to_someone_who_is_there_is_not_waste(home):

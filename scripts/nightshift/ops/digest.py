@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -119,12 +119,17 @@ def _clipped(text: str, limit: int, mask: Callable[[str], str]) -> str:
     return f"{head[:-200]} …\n… {tail[200:]}"
 
 
-def hear(transcript: Transcript, plan: Plan, rows: Sequence[int], mask: Callable[[str], str]) -> list[Heard]:
+def hear(
+    transcript: Transcript, plan: Plan, rows: Sequence[int], mask: Callable[[str], str], words_only: Container[int] = ()
+) -> list[Heard]:
     room = min(max(MAX_CHARS_READ // max(len(rows), 1), 400), 20_000)
     heard: list[Heard] = []
     made: dict[str, list[str]] = {}
     for index in rows:
         for entry in transcript.entries([plan.outline.places[index]]):
+            if index in words_only and entry.role == TOOL:
+                continue
+            entry = entry._replace(calls=()) if index in words_only else entry
             calls = [one_line(_clipped(describe(call), 400, mask)) for call in entry.calls]
             made.update({call.id: [] for call in entry.calls})
             for call, line in zip(entry.calls, calls):

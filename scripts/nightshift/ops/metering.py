@@ -95,6 +95,15 @@ def note_turns(db: sqlite3.Connection, turns: Iterable[Taken]) -> None:
         )
 
 
+def note_logged(db: sqlite3.Connection, lines: Iterable[LoggedTurn]) -> None:
+    """The console log and the file log repeat each other, and each reads the clock for itself."""
+    twin = "SELECT 1 FROM logged WHERE at BETWEEN :at - 0.25 AND :at + 0.25 AND model = :model"
+    twin += " AND duration_ms = :duration_ms"
+    values = ", ".join(f":{name}" for name in LoggedTurn._fields)
+    rows = (line._replace(model=_name(line.model), trigger=_name(line.trigger)) for line in lines)
+    db.executemany(f"INSERT INTO logged SELECT {values} WHERE NOT EXISTS ({twin})", (row._asdict() for row in rows))
+
+
 def shares(amount: int, weights: Sequence[int]) -> list[int]:
     """Split a whole number in proportion, so that the parts add up to it."""
     total, so_far, edges = sum(weights), 0, [0]
@@ -261,10 +270,7 @@ def update_records(db: sqlite3.Connection, context: Context) -> list[str]:
             note_turns(db, agents.turns_since(context, agent, since, problems))
         note_hermes_spending(db, context, last_read or 0)
         for path in find_logs(openclaw) if openclaw else ():
-            lines = (
-                line._replace(model=_name(line.model)) for line in read_log(path, since) if line.at <= context.epoch
-            )
-            db.executemany("INSERT OR IGNORE INTO logged VALUES (?, ?, ?, ?, ?, ?)", lines)
+            note_logged(db, (line for line in read_log(path, since) if line.at <= context.epoch))
         _write_days(db, context, first)
         store.set_mark(db, LAST_READ, context.epoch)
         store.trim(db, context.epoch - DETAIL_DAYS * DAY)

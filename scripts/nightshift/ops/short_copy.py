@@ -10,11 +10,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nightshift.ops.masking import masked
-from nightshift.sources.transcripts.model import Row, Summary, Transcript, find_pairs
+from nightshift.sources.transcripts.model import LONG_TURN_CALLS, Row, Summary, Transcript, find_pairs
 from nightshift.sources.transcripts.outline import Outline, read_outline
 
-# A kept turn with more calls than this is itself the middle: only its two ends stay.
-LONG_TURN_CALLS = 50
 OPENING_ROUNDS, CLOSING_ROUNDS = 2, 4  # A round is a model's message with the results of its calls.
 OPENING_CALLS, CLOSING_CALLS = 4, 8  # Where the rounds themselves hold dozens.
 
@@ -75,7 +73,7 @@ def make_plan(transcript: Transcript, first: int, last: int) -> Plan:
 def _pair_up(transcript: Transcript, plan: Plan, run: list[int]) -> int:
     """Note in the plan what must leave these rows, and return how many of those had no partner."""
     form = transcript.format
-    calls, strays = find_pairs(form.entries(form.slim(transcript.fetch(plan.outline.places[i]))) for i in run)
+    calls, strays = find_pairs(form.entries(transcript.fetch(plan.outline.places[i])) for i in run)
     leaving = [pair for pair in calls if len(pair) == 1]
     unanswered = len(leaving) + len(strays)
     for _, group in groupby((pair for pair in calls if len(pair) == 2), lambda pair: plan.turn_of(run[pair[0][0]])):

@@ -43,7 +43,8 @@ class Summariser(NamedTuple):
     endpoint: chat_api.Endpoint | None
     timeout: float  # Seconds for each request.
     chunk_chars: int
-    max_chunks: int  # For one conversation; it bounds the bill.
+    max_chunks: int  # For one conversation...
+    max_summaries: int  # ...and conversations for one night: together they bound the bill.
 
     @property
     def name(self) -> str:
@@ -57,6 +58,7 @@ def read_summariser(home: Path, table: Table) -> Summariser | None:
         table.number("timeout", 180, low=0.1),
         table.integer("chunk_chars", 60_000, low=2000),
         table.integer("max_chunks", 8, low=1),
+        table.integer("max_summaries", 20, low=1),
     )
     if summariser.command and summariser.endpoint:
         raise table.error("command", "and base_url are both set; keep one")

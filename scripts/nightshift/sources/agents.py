@@ -22,6 +22,7 @@ from nightshift.sources.transcripts.model import Transcript, as_row, as_rows, as
 from nightshift.sources.transcripts.openclaw_db import STORE_NAME, OpenClawStore
 from nightshift.sources.transcripts.reader import NotATranscript, read_transcripts
 from nightshift.sources.transcripts.turns import CRON, PERSON, Turn, read_turns
+from nightshift.sources.wrappers import MACHINE_STARTS, unwrap
 
 HERMES, OPENCLAW = "hermes", "openclaw"
 OTHER = "other"  # A trigger: a subagent, a webhook, a program.
@@ -151,7 +152,9 @@ def _hermes_turns(context: Context, agent: Agent, since: float) -> Iterator[Take
             trigger = CRON if job else PERSON if source.lower() in people else OTHER
             label, model = job_label(source, job, names), as_text(transcript.envelope.get("model"))
             for turn in read_turns(transcript.entries(), context.epoch):
-                turn = turn._replace(model=model, trigger=trigger if turn.trigger == PERSON else turn.trigger)
+                is_injected = turn.request.startswith(MACHINE_STARTS) and not unwrap(turn.request, False).text
+                started_by = OTHER if trigger == PERSON and is_injected else trigger
+                turn = turn._replace(model=model, trigger=started_by if turn.trigger == PERSON else turn.trigger)
                 job_of_turn = label or (turn.job and f"{HERMES}:{turn.job}")
                 yield Taken(agent, store.lineage(session)[-1], source, turn._replace(job=job_of_turn))
 

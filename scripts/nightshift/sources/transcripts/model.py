@@ -13,6 +13,7 @@ Row = dict[str, Any]
 TURN, WORDS, STEP, RESULT, FAILURE, RECAP, OTHER, ASIDE = b"TWARFSo-"
 USER, ASSISTANT, TOOL, SUMMARY = "user", "assistant", "tool", "summary"
 SUMMARY_TYPE = "compressed_middle"
+LONG_TURN_CALLS = 30  # Of a turn with more, a short copy keeps only the two ends.
 LAST_EPOCH = 2**33  # In the year 2242. A larger time is in milliseconds.
 MAX_COUNT = 10**13  # No real count of tokens is larger, and sums of these fit SQLite's integers.
 

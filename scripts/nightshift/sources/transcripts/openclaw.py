@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 
 from nightshift.sources.transcripts.model import (
     ASIDE,
     ASSISTANT,
     FAILURE,
+    LONG_TURN_CALLS,
     OTHER,
     RECAP,
     RESULT,
@@ -38,7 +40,7 @@ from nightshift.sources.transcripts.model import (
 )
 
 NOT_MODELS = ("delivery-mirror", "gateway-injected")
-MAX_SNAPSHOT_MESSAGES = 16  # Of a kept turn's own, in a trajectory.
+CLOSING_MESSAGES = 7  # What stays of a long turn's snapshot, after its request.
 _WRAPPER = r"(?s)\s*(?:[\w ]{1,40} \(untrusted[^)\n]*\):\s*```.*?```|\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d [^\]\n]*\])"
 
 
@@ -153,11 +155,11 @@ def _own_messages(data: Row) -> list[Row]:
 
 def _paired(messages: list[Row]) -> list[Row]:
     calls, strays = find_pairs(message_entries(message, None) for message in messages)
-    kept = []
-    for index, message in enumerate(messages):
-        unanswered = [pair[0][1] for pair in calls if len(pair) == 1 and pair[0][0] == index]
-        stray = [position for row, position in strays if row == index]
-        kept.append(_message_without(message, unanswered, stray) if unanswered or stray else message)
+    kept: list[Row | None] = list(messages)
+    for index, unanswered in groupby((pair[0] for pair in calls if len(pair) == 1), lambda place: place[0]):
+        kept[index] = _message_without(messages[index], [position for _, position in unanswered], ())
+    for index, _ in strays:
+        kept[index] = None
     return [message for message in kept if message]
 
 
@@ -169,6 +171,7 @@ class OpenClawTrajectory(Format):
     def __init__(self) -> None:
         self._runs: set[int] = set()
         self._trigger = ""
+        self._has_tool_events = False  # Then the snapshots only repeat them.
 
     def kind(self, row: Row) -> int:
         what, run = row.get("type"), row.get("runId")
@@ -180,6 +183,7 @@ class OpenClawTrajectory(Format):
             self._runs.add(hash(run))
             return TURN
         if what == "tool.result":
+            self._has_tool_events = True
             return FAILURE if self._has_failed(as_row(row.get("data"))) else RESULT
         return STEP if what == "tool.call" else WORDS if what in ("prompt.submitted", "model.completed") else OTHER
 
@@ -207,9 +211,9 @@ class OpenClawTrajectory(Format):
             return [Entry(ASSISTANT, "", at, delivered=True)]
         return [Entry(SUMMARY, as_text(data.get("summary")), at)] if what == SUMMARY_TYPE else []
 
-    @staticmethod
-    def _completion(row: Row, data: Row, at: float | None) -> list[Entry]:
-        own = (entry for message in _paired(_own_messages(data)) for entry in message_entries(message, at))
+    def _completion(self, row: Row, data: Row, at: float | None) -> list[Entry]:
+        messages = [] if self._has_tool_events else _paired(_own_messages(data))
+        own = (entry for message in messages for entry in message_entries(message, at))
         work = [entry._replace(usage=None) for entry in own if entry.calls or entry.role == TOOL]
         texts = data.get("assistantTexts")
         text = as_text(texts[-1]) if isinstance(texts, list) and texts else ""
@@ -228,7 +232,8 @@ class OpenClawTrajectory(Format):
             data["messages"] = []
         if isinstance(data.get("messagesSnapshot"), list):
             own = _own_messages(data)
-            data["messagesSnapshot"] = _paired(own[:1] + own[1:][1 - MAX_SNAPSHOT_MESSAGES :])
+            is_long = sum(message["role"] == "toolResult" for message in own) > LONG_TURN_CALLS
+            data["messagesSnapshot"] = _paired(own[:1] + own[-CLOSING_MESSAGES:] if is_long else own)
         return {**row, "data": data} if data else row
 
     def assemble(self, envelope: Row, rows: Iterable[Row | Summary]) -> Iterator[Row]:

@@ -12,7 +12,6 @@ from nightshift.sources.transcripts.model import ASIDE, OTHER, TURN, Transcript,
 class Outline(NamedTuple):
     kinds: bytes
     places: Sequence[int]
-    abandoned: int  # Rows on other branches.
 
     def turn_starts(self) -> list[int]:
         return [index for index, kind in enumerate(self.kinds) if kind == TURN]
@@ -22,7 +21,7 @@ def read_outline(transcript: Transcript) -> Outline:
     """The live branch is the chain of parents of the last row. Where a link is broken, the order in the file holds."""
     if transcript.kinds:
         kept = array("q", (place for place, kind in enumerate(transcript.kinds) if kind != ASIDE))
-        return Outline(transcript.kinds.replace(bytes([ASIDE]), b""), kept, 0)
+        return Outline(transcript.kinds.replace(bytes([ASIDE]), b""), kept)
     form = transcript.format
     kind_of, id_key, parent_key = form.kind, "" if transcript.is_linear else form.id_key, form.parent_key
     kinds, places, ids = bytearray(), array("q"), array("q")
@@ -41,12 +40,12 @@ def read_outline(transcript: Transcript) -> Outline:
         kinds.append(kind)
         places.append(place)
     if not forks:
-        return Outline(bytes(kinds), places, 0)
+        return Outline(bytes(kinds), places)
     live_kinds, live_places = bytearray(), array("q")
     for start, end in reversed(_live_spans(forks, ids)):
         live_kinds += kinds[start:end]
         live_places += places[start:end]
-    return Outline(bytes(live_kinds), live_places, len(kinds) - len(live_kinds))
+    return Outline(bytes(live_kinds), live_places)
 
 
 def _live_spans(forks: dict[int, int], ids: Sequence[int]) -> list[tuple[int, int]]:

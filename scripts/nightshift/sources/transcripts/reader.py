@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -108,14 +109,15 @@ def _from_file(file: IO[bytes], path: Path) -> Iterator[Transcript]:
             yield Transcript(found[0], found[1], path, size, found[2], rows, fetch, problems)
             return
         is_long = len(line) == LONG_LINE_BYTES and any(f'"{key}"'.encode() in line for key in ONE_A_LINE)
-        if _list_key(row) or (is_long and b'"traceSchema"' not in line[:200]):
+        if _list_key(row) or (is_long and not re.search(rb'"(?:traceSchema|type|parentUuid)":', line[:30])):
             yield from _conversations(file, path)
             return
     raise NotATranscript(f"{path} is not {KNOWN}" if size else f"{path} is empty")
 
 
 def _list_key(row: Row) -> str:
-    return next((key for key in ONE_A_LINE if isinstance(row.get(key), list)), "")
+    """A row with a type is one of Claude Code's records of a request, which may list messages too."""
+    return next((key for key in ONE_A_LINE if isinstance(row.get(key), list) and "type" not in row), "")
 
 
 def _conversations(file: IO[bytes], path: Path) -> Iterator[Transcript]:
