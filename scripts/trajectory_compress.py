@@ -43,7 +43,7 @@ from nightshift.sources.transcripts.reader import NotATranscript, read_transcrip
 STATE_VERSION = COPY_VERSION = 1
 SUFFIX = ".compressed.jsonl"
 BUILT_IN = "built-in"
-MIN_SUMMARY_CHARS, SUMMARY_SHARE = 2000, 1 / 12  # Of the original's size, or a small file would hardly shrink.
+MIN_SUMMARY_CHARS, SUMMARY_SHARE = 2000, 1 / 8  # Of the original's size, or a small file would hardly shrink.
 CHUNK_BYTES = 2**20
 RESULT_CHARS = 300  # Of a tool's output, in a brief.
 
@@ -117,7 +117,7 @@ class Compressor:
         return plan, self._summary(transcript, plan) if plan.gaps or plan.cuts else None
 
     def _summary(self, transcript: Transcript, plan: Plan) -> Summary:
-        middle = read_middle(transcript, plan, self.mask)
+        middle = read_middle(transcript, plan, self.mask, with_output=bool(self.options.summariser))
         room = min(self.options.summary_chars, max(int(transcript.size * SUMMARY_SHARE), MIN_SUMMARY_CHARS))
         model, text, author = self.options.summariser, "", BUILT_IN
         if model and middle.heard and not self.model_error:

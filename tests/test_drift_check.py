@@ -1,10 +1,11 @@
 import random
+import time
 from collections import Counter
 
 import pytest
 
 from drift_check import Limits, Sample, chance, moved
-from openclaw_files import exchange, transcript_rows, write_rows
+from openclaw_files import exchange, stamp, transcript_rows, write_rows
 from support.home import QUIET, snapshot
 from support.transcripts import epoch
 
@@ -96,3 +97,18 @@ def test_an_agent_that_does_not_change_is_seldom_accused():
         return Counter(dice.choices(["reply", "no_reply", "refusal", "error"], [80, 14, 3, 3], k=turns))
 
     assert sum(any(moved(Sample("a", "g", draw(30), draw(210)), LIMITS)) for _ in range(1000)) <= 15
+
+
+def test_the_real_hermes_stores_a_failed_turn_and_a_silent_job_as_we_expect(home, hermes):
+    hermes.replies = ["[SILENT]", 400]
+    hermes.python("""from cron.jobs import create_job
+from cron.scheduler import run_job
+run_job(create_job(prompt="Look at the kiln.", schedule="0 3 1 1 *", name="kiln poll"))
+from hermes_state import SessionDB
+from run_agent import AIAgent
+AIAgent(model="stub", session_db=SessionDB(), platform="cli", enabled_toolsets=["todo"]).run_conversation("Hello?")""")
+    later = stamp(time.time() + 3600)
+    rates = {sample["group"]: sample["recent"] for sample in home.json(TOOL, at=later)["samples"]}
+    assert (rates["conversations"]["error"], rates["scheduled jobs"]["no_reply"]) == (1, 1)
+    jobs = [day["by_job"] for day in home.json("usage_report.py")["days"] if day["by_job"]]
+    assert jobs[0]["hermes:kiln poll"]["tokens"]["total"] >= 110

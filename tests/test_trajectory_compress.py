@@ -124,6 +124,12 @@ def test_the_summary_keeps_what_matters_among_hundreds_of_turns(home):
     assert len(summary) < 17_000
 
 
+def test_requests_are_shortened_before_any_is_dropped(home):
+    turns = [exchange(START + 60 * n, f"Topic {n}: " + "please go on " * 30, "Gladly, " * 40) for n in range(1, 54)]
+    summary = summary_of(compress(home, make(home, turns))[1])["content"]
+    assert all(f"[{n}] Topic {n}: please" in summary for n in range(2, 50))
+
+
 @pytest.mark.parametrize("form", WRITERS)
 def test_secrets_are_masked_and_json_in_strings_still_parses(home, form):
     home.write(".env", "SHOP_TOKEN=plainword-in-env\n")

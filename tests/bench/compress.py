@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Compress a 300 MB file of each shape, against parsing its JSON lines. Exits 1 past 3x that CPU time or 150 MB."""
+"""Compress a 300 MB file of each shape, against parsing its JSON lines. Exits 1 past 3x that CPU time or 150 MB.
+
+Words on the command line choose the shapes. A file of many conversations needs a summary for each, and misses the 3x.
+"""
 
 import json
 import subprocess
@@ -16,6 +19,7 @@ from support.transcripts import START, WRITERS, export_messages, story
 
 SIZE, MAX_RATIO, MAX_MB, ROUNDS = 300e6, 3, 150, 2
 OUTPUT = 'bag 17, "stoneware", 10 kg, back shelf\n' * 100
+PROSE = "The small kiln reached 1220 C by noon, so we will glaze the rest tomorrow. Is the key in the shed? " * 30
 FLOOR = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.loads(line)"
 METER = """import resource, subprocess, sys
 subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
@@ -38,6 +42,9 @@ SHAPES = {
     "OpenClaw transcript, short rows": lambda: lines("openclaw-transcript", story(10**9)),
     "OpenClaw transcript, one turn": lambda: lines(
         "openclaw-transcript", [exchange(START, "Go.", None, ((f"count {n}", OUTPUT) for n in count()))]
+    ),
+    "OpenClaw transcript, long prose": lambda: lines(
+        "openclaw-transcript", (exchange(START + n, f"{n} {PROSE}", PROSE) for n in count())
     ),
     "Claude Code": lambda: lines("claude-code", story(10**9, output=OUTPUT)),
     "Hermes export, one conversation": lambda: one_line(story(10**9, output=OUTPUT)),

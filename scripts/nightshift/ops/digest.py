@@ -16,6 +16,7 @@ from nightshift.core.text import one_line, printable, shorten
 from nightshift.ops.short_copy import Plan
 from nightshift.sources.transcripts.model import (
     ASSISTANT,
+    OTHER,
     SUMMARY,
     TOOL,
     USER,
@@ -29,8 +30,10 @@ from nightshift.sources.transcripts.turns import says_nothing
 from nightshift.sources.wrappers import unwrap
 
 # A summary holds a few pages, so of a huge middle only this much is read a second time.
-MAX_ROWS_READ, MIN_ROWS_READ, MAX_BYTES_READ, MAX_CHARS_READ = 4000, 200, 24 * 2**20, 800_000
-LINE_CHARS = 220
+MAX_ROWS_READ, MIN_ROWS_READ, MAX_BYTES_READ, MAX_CHARS_READ = 10_000, 600, 6 * 2**20, 1_000_000
+LINE_CHARS, SHORTEST_REQUEST, SHORTEST_OUTCOME = 220, 70, 30
+LINE_OVERHEAD = 10  # Its dash, its number and its end.
+RESULT_CHARS = 600  # Longer output of a tool that did not fail is data, not news.
 EARLIER, REQUESTS, DECISIONS, ERRORS, COMMANDS, PATHS, NUMBERS = SECTIONS = (
     "Earlier summaries",
     "Requests and outcomes",
@@ -80,8 +83,8 @@ def _spread(items: Sequence[int], most: int) -> list[int]:
 def _rows_to_read(transcript: Transcript, plan: Plan) -> tuple[list[int], bool]:
     kinds = plan.outline.kinds
     most = min(MAX_ROWS_READ, max(MIN_ROWS_READ, MAX_BYTES_READ * len(kinds) // max(transcript.size, 1)))
-    if sum(len(gap) - kinds.count(b"o", gap.start, gap.stop) for gap in plan.gaps) <= most:
-        return sorted({*plan.cuts, *(index for gap in plan.gaps for index in gap)}), False
+    if sum(len(gap) - kinds.count(OTHER, gap.start, gap.stop) for gap in plan.gaps) <= most:
+        return sorted({*plan.cuts, *(index for gap in plan.gaps for index in gap if kinds[index] != OTHER)}), False
 
     def find(pattern: bytes) -> list[int]:
         return [
@@ -120,7 +123,13 @@ def _clipped(text: str, limit: int, mask: Callable[[str], str]) -> str:
 
 
 def hear(
-    transcript: Transcript, plan: Plan, rows: Sequence[int], mask: Callable[[str], str], words_only: Container[int] = ()
+    transcript: Transcript,
+    plan: Plan,
+    rows: Sequence[int],
+    mask: Callable[[str], str],
+    *,
+    words_only: Container[int] = (),
+    with_output: bool = True,
 ) -> list[Heard]:
     room = min(max(MAX_CHARS_READ // max(len(rows), 1), 400), 20_000)
     heard: list[Heard] = []
@@ -137,15 +146,17 @@ def hear(
             if entry.role == TOOL and made.get(entry.answers):
                 calls = [made[entry.answers].pop(0)]
             text = unwrap(entry.text, False).text or entry.text if entry.role == USER else entry.text
-            limit = {TOOL: min(room, 1500), SUMMARY: 8000}.get(entry.role, room)
+            limit = {TOOL: 1500 if entry.failed else RESULT_CHARS, SUMMARY: 8000}.get(entry.role, room)
+            if entry.role == TOOL and not entry.failed and len(text) > limit and not with_output:
+                text = ""
             entry = entry._replace(text=_clipped(text, limit, mask), calls=())
             heard.append(Heard(plan.turn_of(index), entry, calls))
     return heard
 
 
-def read_middle(transcript: Transcript, plan: Plan, mask: Callable[[str], str]) -> Middle:
+def read_middle(transcript: Transcript, plan: Plan, mask: Callable[[str], str], *, with_output: bool) -> Middle:
     rows, is_sampled = _rows_to_read(transcript, plan)
-    return Middle(hear(transcript, plan, rows, mask), is_sampled)
+    return Middle(hear(transcript, plan, rows, mask, with_output=with_output), is_sampled)
 
 
 def _line(text: str, limit: int = LINE_CHARS) -> str:
@@ -168,7 +179,7 @@ def _findings(item: Heard) -> Iterator[tuple[str, str]]:
         return
     error = re.search(_ERROR, entry.text) if entry.role == TOOL else None
     cause = f"{_line(item.calls[0], 100)} => " if item.calls and entry.role == TOOL else ""
-    if entry.failed or (error and len(entry.text) < 600):
+    if entry.failed or (error and len(entry.text) <= RESULT_CHARS):
         yield ERRORS, cause + _line(error[0] if error else entry.text or "failed")
     elif entry.role == TOOL:
         if len(entry.text) < LINE_CHARS and re.search(r"\d", entry.text):
@@ -198,6 +209,21 @@ def _most_telling(lines: dict[str, int]) -> list[str]:
     return sorted(lines, key=lambda line: (-rarity(line), -lines[line]))
 
 
+def _squeezed(exchanges: dict[str, int], room: int) -> dict[str, int]:
+    """The start of every request tells more than the whole of a few, so they are shortened before any is dropped."""
+
+    def cut(line: str, limit: int) -> str:
+        request, _, outcome = line.partition(" => ")
+        request = shorten(request, max(limit * 3 // 5, limit - len(outcome) - 4, SHORTEST_REQUEST))
+        left = limit - len(request) - 4
+        return f"{request} => {shorten(outcome, left)}" if outcome and left >= SHORTEST_OUTCOME else request
+
+    limit = 2 * LINE_CHARS
+    while limit > SHORTEST_REQUEST and sum(min(len(line), limit) + LINE_OVERHEAD for line in exchanges) > room:
+        limit = limit * 9 // 10
+    return {line if len(line) <= limit else cut(line, limit): turn for line, turn in exchanges.items()}
+
+
 def _rooms(needs: dict[str, int], room: int) -> dict[str, int]:
     rooms = {}
     waiting = sorted(needs, key=lambda section: needs[section] / SHARES[section])
@@ -215,18 +241,20 @@ def summarise(middle: Middle, room: int) -> str:
         for section, line in [(REQUESTS, _exchange(items)), *(pair for item in items for pair in _findings(item))]:
             if line:
                 found[section][line] = turn
-    overhead = 10  # A line's dash, number and end.
-    rooms = _rooms({section: sum(len(line) + overhead for line in lines) for section, lines in found.items()}, room)
+    rooms = _rooms(
+        {section: sum(len(line) + LINE_OVERHEAD for line in lines) for section, lines in found.items()}, room
+    )
     blocks: list[str] = []
     spare = 0
     for section, lines in found.items():
         quoted = "\n".join(blocks) if section == NUMBERS else ""
         fresh = {line: turn for line, turn in lines.items() if line not in quoted}
         chosen, spare = set(), spare + rooms[section]
+        fresh = _squeezed(fresh, spare) if section == REQUESTS else fresh
         for line in _most_telling(fresh):
-            if len(line) + overhead <= spare:
+            if len(line) + LINE_OVERHEAD <= spare:
                 chosen.add(line)
-                spare -= len(line) + overhead
+                spare -= len(line) + LINE_OVERHEAD
         if chosen:
             title = section if len(chosen) == len(fresh) else f"{section} ({len(chosen)} of {len(fresh)})"
             ordered = sorted((line for line in fresh if line in chosen), key=fresh.__getitem__)

@@ -24,7 +24,7 @@ LATEST = "latest"
 LONG_LINE_BYTES = 4 * 2**20  # A conversation on a longer line is not parsed whole.
 ROWS_TO_RECOGNISE = 500  # Claude Code opens with rows that say little.
 ONE_A_LINE: dict[str, type[Format]] = {"messages": HermesExport, "conversations": ShareGpt}
-KNOWN = "a transcript of Hermes, OpenClaw or Claude Code (JSON lines or SQLite)"
+KNOWN = "a transcript of Hermes, OpenClaw or Claude Code (SQLite, or one JSON object a line)"
 
 
 class NotATranscript(Failure):
