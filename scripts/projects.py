@@ -206,8 +206,28 @@ def sprint_summary(result: dict[str, Any]) -> str:
     return "\n\n".join([*(f"[error] {error}" for error in result["errors"]), *blocks]) or "No project tracks issues."
 
 
-def review(context: Context, options: Options, command: str, *, as_json: bool) -> int:
-    """Reads afresh but saves nothing, so that the comparator still sees each change."""
+def standing(result: dict[str, Any]) -> str:
+    """A fingerprint of how things stand, which the mere passing of a day does not change."""
+    actions = [
+        [(action["kind"], action["id"]) for action in result[key]] for key in ("pending_actions", "stale_actions")
+    ]
+    current = [figures["current"] for figures in result["sprints"] if figures["current"]]
+    work = [
+        (one["name"], *([issue["id"] for issue in one[key]] for key in ("finished", "unfinished"))) for one in current
+    ]
+    return digest(repr((result["sprint_health"]["score"], actions, work)))
+
+
+def report_if_changed(context: Context, result: dict[str, Any]) -> None:
+    with one_at_a_time(context, "project-review"):
+        now, told = standing(result), store.load_told(context.home, read_only=context.dry_run)
+        report(context, Note("" if now == told else health_report(context, result), key=f"{context.now.date()} {now}"))
+        if now != told and not context.dry_run:
+            store.save_told(context.home, now)
+
+
+def review(context: Context, options: Options, command: str, *, as_json: bool, if_changed: bool) -> int:
+    """Reads afresh but saves no reading, so that the comparator still sees each change."""
     before, sensor = store.load_readings(context.home, read_only=True), Sensor(context, options)
     readings = sensor.read_all(sources_of(options.projects), before, with_sprints=True)
     result = control(context, options, readings, sensor)
@@ -215,9 +235,10 @@ def review(context: Context, options: Options, command: str, *, as_json: bool) -
         print_json(result if command == "sprint" else {key: result[key] for key in ("version", "sprints", "errors")})
     elif command == "summary":
         print(sprint_summary(result))
+    elif if_changed:
+        report_if_changed(context, result)
     else:  # The key makes the runner send one report a day. One without a score does not use that up.
-        key = f"{(context.slot or context.now).date()} {bool(result['errors'])}"
-        report(context, Note(health_report(context, result), key=key))
+        report(context, Note(health_report(context, result), key=f"{context.now.date()} {bool(result['errors'])}"))
     return fail_on_errors(readings)
 
 
@@ -252,6 +273,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("command", nargs="?", default="check", choices=COMMANDS, help=meanings)
     parser.add_argument("--project", metavar="NAME", help="only this one; not for check")
     parser.add_argument("--json", "--control", dest="json", action="store_true", help="print the data; change nothing")
+    parser.add_argument("--if-changed", action="store_true", help="with sprint: be silent unless something has moved")
     args = parser.parse_args(argv)
     if args.project and args.command == "check":
         parser.error("check reads every project; use --project with sprint, summary or status")
@@ -262,7 +284,7 @@ def main(argv: list[str] | None = None) -> int:
     options = only(options, args.project) if args.project else options
     if args.command == "status":
         return status(context, options, as_json=args.json)
-    return review(context, options, args.command, as_json=args.json)
+    return review(context, options, args.command, as_json=args.json, if_changed=args.if_changed)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ Its findings go to the outbox, so it prints only the quiet gate. Its own state i
 
 from __future__ import annotations
 
-import re
 import sqlite3
 import sys
 from contextlib import suppress
@@ -169,10 +168,8 @@ def write_heartbeat(context: Context, db: sqlite3.Connection, healths: list[JobH
 
 def read_ping_url(context: Context) -> str:
     table = context.settings.table.table("watchdog")
-    url = table.text("ping_url")
+    url = table.url("ping_url")
     table.reject_unknown()
-    if url and not re.match(r"https?://[\w\[]", url):
-        raise table.error("ping_url", "must start with https:// or http:// and a host")
     return url
 
 

@@ -297,7 +297,7 @@ def test_a_block_by_label_becomes_overdue_from_when_it_was_first_seen(projects, 
     assert json.loads(projects("sprint", "--control", at="2026-09-20T13:00Z").out)["stale_actions"][0]["since"] == NOW
 
 
-def test_the_evening_job_sends_one_report_a_day_with_velocity(home, shop):
+def test_the_evening_job_reports_with_velocity_when_something_has_moved(home, shop):
     shop.ticket(1, "Photos", "completed", 50, points=8)
     shop.ticket(2, "Prices", "started", 5, assignee="Mara")
     shop.ticket(3, "Dropped", "canceled", 5, points=13)
@@ -313,6 +313,11 @@ def test_the_evening_job_sends_one_report_a_day_with_velocity(home, shop):
     assert home.run("projects.py", "summary").stdout.endswith(
         "Finished:\n• SHOP-1 Photos\nUnfinished:\n• SHOP-2 Prices (Mara)\n"
     )
+    home.tick("project-review", at="2026-09-19T21:00Z")
+    assert len(home.sent) == 1
+    shop.ticket(6, "Basket", "completed", 1)
+    home.tick("project-review", at="2026-09-20T21:00Z")
+    assert "9 of 10 points done" in home.sent[1]
 
 
 def test_a_github_milestone_is_a_sprint(projects, shop):

@@ -94,6 +94,14 @@ class Table:
             raise self.error(key, "must be a whole number")
         return int(number)
 
+    def url(self, key: str, default: str = "") -> str:
+        """An http or https address, without a closing slash."""
+        url = (self.text(key) or default).rstrip("/")
+        scheme, _, rest = url.partition("://")
+        if (url or self.text(key)) and not (scheme.lower() in ("http", "https") and rest[:1] not in ("", "/")):
+            raise self.error(key, "must start with http:// or https:// and a host")
+        return url
+
     def path(self, key: str) -> Path | None:
         """`~` is expanded, and a relative path starts at the folder of the settings file."""
         value = self.text(key)

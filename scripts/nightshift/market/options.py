@@ -51,11 +51,8 @@ def _watchlist(table: Table) -> list[str]:
 
 
 def _base_urls(table: Table) -> dict[str, str]:
-    urls = {host: table.text(host, default).rstrip("/") for host, default in BASE_URLS.items()}
+    urls = {host: table.url(host, default) for host, default in BASE_URLS.items()}
     table.reject_unknown()
-    for host, url in urls.items():
-        if not re.match(r"(?i)https?://[^/]", url):
-            raise table.error(host, "must start with http:// or https:// and a host")
     return urls
 
 

@@ -58,8 +58,8 @@ def read_options(settings: Settings) -> Options:
         started_labels=lowered("started_labels"),
         blocked_labels=lowered("blocked_labels", "blocked"),
         ignore_authors=lowered("ignore_authors"),
-        github_url=_url(table, "github_url", github.BASE_URL),
-        linear_url=_url(table, "linear_url", linear.BASE_URL),
+        github_url=table.url("github_url", github.BASE_URL),
+        linear_url=table.url("linear_url", linear.BASE_URL),
     )
     table.reject_unknown()
     if not options.projects:
@@ -71,13 +71,6 @@ def read_options(settings: Settings) -> Options:
         if twice := [name for name in names if lower.count(name.lower()) > 1]:
             raise table.error("watch", f'lists "{twice[0]}" twice; {cure}')
     return options
-
-
-def _url(table: Table, key: str, default: str) -> str:
-    url = (table.text(key) or default).rstrip("/")
-    if not re.match(r"(?i)https?://[^/]", url):
-        raise table.error(key, "must start with http:// or https:// and a host")
-    return url
 
 
 def _repository(table: Table, typed: str) -> str:

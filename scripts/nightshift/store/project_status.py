@@ -66,6 +66,17 @@ def save_readings(home: Path, readings: Readings) -> None:
     save_state(state_dir(home) / "projects.json", VERSION, {"sources": sources})
 
 
+def load_told(home: Path, *, read_only: bool) -> str | None:
+    """The fingerprint of the last health report that was sent."""
+    return load_state(
+        state_dir(home) / "project-review.json", VERSION, lambda stored: str(stored["told"]), read_only=read_only
+    )
+
+
+def save_told(home: Path, fingerprint: str) -> None:
+    save_state(state_dir(home) / "project-review.json", VERSION, {"told": fingerprint})
+
+
 def _is_ours(text: str) -> bool:
     try:
         stored = json.loads(text)
