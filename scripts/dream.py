@@ -88,9 +88,10 @@ def decide(
     before = before._replace(alerts=[alert for alert in before.alerts if not cooldowns.record("alerts", alert["key"])])
     with open_history(context) as history:
         hearing = hear(context, settings, history)
-        reckoning = guard.reckon(context, settings, before, hearing.files, screen)
+        reckoning = guard.reckon(context, settings, before, hearing.files, screen, cooldowns.was_questioned)
         night = plan_night(context, settings, hearing, cooldowns, reckoning.snapshot, screen)
     questioned = sorted({*reckoning.snapshot.questioned, *night.questioned})
+    night.payload["dropped_entries"] = reckoning.dropped
     night.payload["diary"] = str(settings.diary) if settings.diary else None
     return night, reckoning._replace(snapshot=reckoning.snapshot._replace(questioned=questioned))
 
@@ -133,12 +134,13 @@ def answer(context: Context, settings: DreamSettings, reply: str) -> int:
     words = take_answer(context, settings, cooldowns, screen, reply)
     before = guard.load_snapshot(settings.state["snapshot"], read_only=context.dry_run)
     files = memory_files(context, settings)
-    reckoning = guard.reckon(context, settings, before, files, screen)
+    reckoning = guard.reckon(context, settings, before, files, screen, cooldowns.was_questioned)
     words = "" if gate.is_silence(words) else words
     still_full = [file.name for file in files if file.percent >= settings.full_percent]
     must_be_told = {  # These reach the user even if the agent passes over them.
         "alerts": [each for each in shown.get("alerts", ()) if "lost" not in each] + reckoning.snapshot.alerts,
         "quarantined": shown.get("quarantined"),
+        "dropped_entries": reckoning.dropped,
         "memory_pressure": [each for each in shown.get("memory_pressure", ()) if each["file"] in still_full],
         "contradicted": None if words else shown.get("contradicted"),
     }

@@ -202,6 +202,11 @@ def test_a_cooldown_starts_only_with_an_answer(home, bees):
     assert answered_night(home, 1) == answered_night(home, 3) == {}
 
 
+def test_a_promotion_whose_score_fades_does_not_return_as_new(home, bees):
+    assert answered_night(home, 0)
+    assert answered_night(home, 10) == {}
+
+
 def test_a_promotion_that_is_never_written_stops_coming_back(home, bees):
     say(home, I_KEEP_BEES, days=range(12))
     assert [offset for offset in (0, 2, 3, 6, 9, 12) if answered_night(home, offset)] == [0, 3, 6]

@@ -44,7 +44,7 @@ def test_a_decay_question_is_asked_once_and_a_dropped_entry_stays_searchable(hom
     say(home, "The van needs diesel, right?", days=(-1, 50))
     assert contents(json.loads(home.run("dream.py").stdout), "md_decays") == [ENTRIES[0], ENTRIES[1], ENTRIES[3]]
     remember(home, "Invoices go out on Fridays (as of February)", *ENTRIES[2:], "[pinned] Never email the landlord")
-    assert reply(home) == QUIET
+    assert reply(home).endswith(f"kept in memory.db:\n- {ENTRIES[0]} (MEMORY.md)\n")
     assert home.sql("memory.db", "SELECT title, content FROM daily_log") == [("Dropped from MEMORY.md", ENTRIES[0])]
     assert "office door" in home.run("recall.py", "office door").stdout
     assert [home.run("dream.py", at=day(offset)).stdout for offset in (1, 20, 100)] == [QUIET] * 3
@@ -87,6 +87,14 @@ def test_report_17_a_vanished_entry_is_named_and_last_nights_copy_restores_it(ho
     assert (alert["kind"], alert["entries"], Path(alert["copy"]).read_bytes()) == ("entry_gone", ENTRIES[:1], original)
     cron_turn(home, printed, "An entry is gone.")
     assert home.run("dream.py", at=day(2)).stdout == home.run("dream.py", at=day(3)).stdout == QUIET
+
+
+def test_a_question_that_nobody_answered_excuses_no_loss(home):
+    remember(home, *ENTRIES)
+    say(home, "hello there")
+    home.run("dream.py")
+    remember(home, *ENTRIES[1:])
+    assert [alert["entries"] for alert in payload(home, at=day(1))["alerts"]] == [ENTRIES[:1]]
 
 
 def test_a_large_loss_reaches_the_user_though_the_agent_is_silent(home):

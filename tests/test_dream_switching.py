@@ -38,8 +38,13 @@ def test_chat_lists_come_from_variables_too(home):
 
 def test_a_key_without_effect_is_named_and_a_bom_is_fine(home):
     settings = {"_comment": "x", "token_min_len": {"latin": 4}, "gates": {"min_scor": 1}, "trusted_chat_ids": "-1"}
+    settings["probes"] = [{"name": "x", "regex": "y"}]
     home.write("dreaming.json", json.dumps(settings).encode("utf-8-sig"))
-    assert payload(home)["ignored_settings"] == ["token_min_len", 'gates.min_scor (did you mean "min_score"?)']
+    assert payload(home)["ignored_settings"] == [
+        "probes[0]",
+        "token_min_len",
+        'gates.min_scor (did you mean "min_score"?)',
+    ]
     assert "token_min_len" in home.run("dream.py", "--dry-run").stdout
 
 

@@ -14,6 +14,10 @@ from nightshift.store import dream_state
 from nightshift.store.dream_state import Records, fingerprints
 
 ASKED = "md_decays"
+QUESTIONED, QUESTION_DAYS = (
+    "questioned_entries",
+    30,
+)  # For so long after a report, removing the entry is an answer to it.
 MAX_SHOWINGS = 3  # Then an item that nobody acted on rests as long as a rejected one.
 KEEP_DAYS = 400
 SAME_ENTRY_SHARE = 0.7
@@ -40,6 +44,9 @@ class Cooldowns:
         if days and isinstance(record.get("times"), int) and record["times"] >= MAX_SHOWINGS:
             days = max(days, self._settings.reject_reask_days)
         return bool(record) and bool(days) and self.days_since(record.get("at")) < days
+
+    def was_questioned(self, entry: str) -> bool:
+        return self.days_since(self.record(QUESTIONED, entry).get("at")) < QUESTION_DAYS
 
     def entry_rests(self, entry: str, stems: Collection[str]) -> bool:
         """An entry that outlives its question, as it was or reworded, has been answered with "keep it"."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,10 @@ class Snapshot(NamedTuple):
 class Reckoning(NamedTuple):
     snapshot: Snapshot
     retired: list[tuple[str, str]]  # File and text of each entry that was dropped after a question.
+
+    @property
+    def dropped(self) -> list[dict[str, str]]:
+        return [{"content": entry, "target": Path(name).stem.lower()} for name, entry in self.retired]
 
 
 def load_snapshot(path: Path | None, *, read_only: bool) -> Snapshot:
@@ -87,7 +91,12 @@ def _loss_alert(context: Context, name: str, lost: list[str], had: int, fraction
 
 
 def reckon(
-    context: Context, settings: DreamSettings, before: Snapshot, files: Sequence[MemoryFile], screen: Screen
+    context: Context,
+    settings: DreamSettings,
+    before: Snapshot,
+    files: Sequence[MemoryFile],
+    screen: Screen,
+    was_questioned: Callable[[str], bool],
 ) -> Reckoning:
     now = {
         file.name: [screen.shown(entry) for entry in without_forgotten(context.home, file.entries)] for file in files
@@ -98,7 +107,7 @@ def reckon(
     for name, entries in before.files.items():
         gone = find_gone(entries, all_before, all_now)
         retired += [(name, entry) for entry in gone if fingerprint(entry) in before.questioned]
-        lost = [entry for entry in gone if fingerprint(entry) not in before.questioned]
+        lost = [entry for entry in gone if not was_questioned(entry)]
         if len(gone) == len(entries) >= LARGE_LOSS_FROM_ENTRIES:  # No question asks for an empty file.
             lost = gone
         if lost:

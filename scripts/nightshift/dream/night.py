@@ -12,7 +12,7 @@ from nightshift.core.context import Context
 from nightshift.core.text import count
 from nightshift.core.words import STOP_WORDS, words
 from nightshift.dream import verdicts as kinds
-from nightshift.dream.cooldowns import ASKED, Cooldowns
+from nightshift.dream.cooldowns import ASKED, QUESTIONED, Cooldowns
 from nightshift.dream.guard import Snapshot
 from nightshift.dream.hearing import Entry, Hearing
 from nightshift.dream.items import Item, Items
@@ -60,6 +60,7 @@ class _Planner:
 
     def question(self, entry: Entry) -> Item:
         self.questioned.append(fingerprint(self.screen.shown(entry.text)))
+        self.mark(QUESTIONED, self.screen.shown(entry.text), counts=False)
         return self.items.about_entry(entry)
 
     def _is_ready(self, verdict: Verdict) -> bool:
@@ -119,6 +120,8 @@ class _Planner:
         extra = {"confirmed": self._is_ready(best)} if name == kinds.CONFLICTS else {}
         for each in (best, *twins):
             fact = each.candidate.fact
+            if name in (kinds.PROMOTIONS, kinds.CONFLICTS):  # Or it would be news again when its score fades.
+                self.mark(kinds.NEW_FACTS, fact.content, fact_id=fact.id)
             self.mark(
                 name,
                 fact.content,

@@ -63,6 +63,7 @@ class Layered(Table):
         super().__init__(values, file, prefix)
         self._overrides = overrides  # By dotted key: where the value was given, and the value.
         self._groups: dict[str, Layered] = {}
+        self.passed_over: list[str] = []  # Parts of a value that were not understood.
 
     def raw(self, key: str) -> Any:
         written = super().raw(key)
@@ -89,6 +90,7 @@ class Layered(Table):
 
     def unused(self) -> Iterator[str]:
         """Name each key that has no effect, with its likely spelling if there is one."""
+        yield from self.passed_over
         for key in self.values:
             if key not in self._asked:
                 hint = suggest(key, self._asked)
@@ -253,7 +255,11 @@ def _probes(table: Layered) -> Iterator[tuple[str, Groups]]:
     value = table.raw("probes") or []
     for number, probe in enumerate(value if isinstance(value, list) else [value]):
         fields = Table(probe if isinstance(probe, dict) else {"memory": probe}, table.file, f"probes[{number}].")
-        groups = _groups(fields, next((key for key in fields.values if key != "name"), "memory"))
+        keys = [key for key in fields.values if key != "name"]
+        if len(keys) != 1 or keys[0] not in ("memory", "contains", "text", "terms"):
+            table.passed_over.append(f"probes[{number}]")
+            continue
+        groups = _groups(fields, keys[0])
         yield fields.text("name") or " + ".join("/".join(group) for group in groups), groups
 
 
