@@ -193,14 +193,18 @@ def settle_by_id(context: Context, ids: list[int], status: str, as_json: bool) -
     """Every id is checked before the first is settled. A rejected draft can still be accepted."""
     with memory.open_memory(context.home, read_only=context.dry_run) as db:
         stored = {draft.id: draft for draft in drafts.read_drafts(db)}
+        writers: dict[Path, int] = {}
         for number in ids:
             if number not in stored:
                 raise UsageError(f"there is no draft {number}; see distill.py --list")
             draft = stored[number]
             if (draft.status, status) == (ACCEPTED, REJECTED):
                 raise UsageError(f"draft {number} is a {draft.kind} already; change or remove that instead")
-            if draft.kind == "skill" and status == ACCEPTED != draft.status and (other := skill_clash(context, draft)):
-                raise UsageError(f"{other} exists; add the draft's steps to it by hand, then --reject {number}")
+            if draft.kind == "skill" and status == ACCEPTED != draft.status:
+                if other := skill_clash(context, draft):
+                    raise UsageError(f"{other} exists; add the draft's steps to it by hand, then --reject {number}")
+                if (first := writers.setdefault(skill_file(context, draft)[0], number)) != number:
+                    raise UsageError(f"drafts {first} and {number} would be skills of one name; accept one of them")
         with nullcontext() if context.dry_run else transaction(db):
             lines = [settle(context, db, stored[number], status) for number in dict.fromkeys(ids)]
     if as_json:

@@ -8,6 +8,7 @@ Secrets are masked. The same entry on the same day is stored once, and the log o
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -116,22 +117,29 @@ def export(context: Context, args: argparse.Namespace) -> tuple[object, str]:
     if args.export == "-":
         sys.stdout.write(text)
         return None, ""
-    if path.exists() and (not path.is_file() or is_database(path)):
-        raise UsageError(f"{path} is not a text file and is left as it is; name a new file")
+    if path.exists() and not is_export(path):
+        raise UsageError(f"{path} is not an earlier export and is left as it is; name a new file")
+    if not path.parent.is_dir():  # A disk that is not mounted must not look like a backup that worked.
+        raise UsageError(f"there is no folder {path.parent}; create it or name another")
     if not context.dry_run:
         write_atomic(path, text)
     verb = "Would export" if context.dry_run else "Exported"
     return {"records": len(lines), "path": str(path)}, f"{verb} {count(len(lines), 'record')} to {path}"
 
 
-def is_database(path: Path) -> bool:
+def start_of(path: Path) -> bytes:
     with open(path, "rb") as file:
-        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+        return file.read(100)
+
+
+def is_export(path: Path) -> bool:
+    """An empty memory exports an empty file."""
+    return path.is_file() and re.match(rb'\s*\Z|.{0,3}\{"version": \d+, "type": "', start_of(path)) is not None
 
 
 def read_import(name: str) -> list[tuple[str, dict[str, object]]]:
     path = Path("stdin" if name == "-" else name).expanduser()
-    if name != "-" and path.is_file() and is_database(path):
+    if name != "-" and path.is_file() and start_of(path).startswith(SQLITE_HEADER):
         return rows_of_database(path)
     with sys.stdin.buffer if name == "-" else open(path, "rb") as file:
         raw = file.read(MAX_IMPORT_BYTES + 1)
@@ -188,6 +196,10 @@ def main(argv: list[str] | None = None) -> int:
     if args.limit < 0 or (not args.list and (args.since or args.limit or args.stale or args.archived)):
         raise UsageError("--since, --stale, --archived and a --limit of 1 or more go with --list")
     changing = args.update is not None or args.verify is not None
+    if (args.export or args.import_from) and (args.type or args.date):
+        raise UsageError("--export and --import take everything; to choose entries, use --list --json")
+    if changing and args.date:
+        raise UsageError("--date would be ignored; an entry keeps its day, and is verified as of today")
     chosen = ((list_entries, args.list), (update, changing), (export, args.export), (import_file, args.import_from))
     command = next((command for command, wanted in chosen if wanted), add)
     data, text = command(load_context(args.hermes_home, args.dry_run or args.list), args)

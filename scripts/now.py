@@ -194,6 +194,8 @@ def main(argv: list[str] | None = None) -> int:
         return 0
     key = parse_key(args.key) if args.key else ""
     if args.action == "show":
+        if args.text:
+            raise UsageError(f'show takes one list and no text; to add an item: now.py add {key} "..."')
         table = {name: section for name, section in load_table(context).items() if key in ("", name)}
     elif key:
         table = edit(context, key, args.action, args.text)

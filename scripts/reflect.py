@@ -33,6 +33,7 @@ COVERED, OFFERED = "reflected", "reflection offered"  # Marks in memory.db.
 JOURNAL_CHARS, LOG_CHARS, EXTRA_CHARS = 14_000, 5000, 1500
 MAX_PAGES, MAX_ENTRIES, MAX_EXTRAS = 24, 50, 10
 REPEAT_FINDING_DAYS = 14
+MAX_TRIES = 2  # Scheduled wakes for the very same material. After that it waits for a day with something new.
 CONVERGING = 0.4  # Below this divergence, a topic's sources mostly repeat each other.
 FINISHED = ("concluded", "archived")
 
@@ -51,6 +52,10 @@ class Day(NamedTuple):
     pages: list[Page]
     log: list[memory.Entry]
     cover: Cover
+
+    @property
+    def material(self) -> str:
+        return fingerprint(*(page.text for page in self.pages), *(str(entry.id) for entry in self.log))
 
 
 def fingerprint(*parts: str) -> str:
@@ -72,7 +77,7 @@ def read_day(context: Context, db: sqlite3.Connection) -> Day:
         day=today,
         pages=[fingerprint(page.text) for page in pages if page.path.name.startswith(today)],
         log_id=log[-1].id if log else before.log_id,
-        table=[fingerprint(key, item) for key, section in read_now(db).items() for item in section.items],
+        table=[fingerprint(key, item) for key, part in read_now(db).items() for item in part.items[-MAX_ITEMS:]],
     )
     new_pages = [page for page in pages if page.text.strip() and fingerprint(page.text) not in before.pages]
     return Day(new_pages, [entry for entry in log if entry.date >= before.day], cover)
@@ -179,8 +184,10 @@ def compose(context: Context, db: sqlite3.Connection, day: Day) -> tuple[Note, C
 
 def gate(context: Context, as_json: bool) -> None:
     with memory.open_memory(context.home, read_only=True) as db:
-        day = read_day(context, db)
-        note, cover = compose(context, db, day) if day.pages or day.log else (Note(""), day.cover)
+        day, offered = read_day(context, db), memory.read_mark(db, OFFERED, {})
+        tries = offered["tries"] if offered.get("material") == day.material else 0
+        has_work = (day.pages or day.log) and (tries < MAX_TRIES or context.trigger == "manual")
+        note, cover = compose(context, db, day) if has_work else (Note(""), day.cover)
     if as_json:
         print_json({"pages": [str(page.path) for page in day.pages], "log_entries": len(day.log), "brief": note.brief})
         return
@@ -189,7 +196,8 @@ def gate(context: Context, as_json: bool) -> None:
     if note.brief and not context.dry_run and not sys.stdout.isatty():  # A look by hand does not use the day up.
         first = min([page.path.name[:10] for page in day.pages] + [entry.date for entry in day.log])
         with memory.open_memory(context.home) as db, transaction(db):
-            memory.write_mark(db, OFFERED, {"from": first, "cover": cover._asdict()})
+            offer = {"from": first, "cover": cover._asdict(), "material": day.material, "tries": tries + 1}
+            memory.write_mark(db, OFFERED, offer)
             if not context.will_wake:
                 memory.write_mark(db, COVERED, cover._asdict())
 

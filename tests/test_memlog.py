@@ -181,3 +181,40 @@ def test_backups_rotate_and_damage_pushes_no_good_one_out(home):
     assert sorted((home / "nightshift/backups/memory").iterdir()) == kept
     home.run("memlog.py", "--import", kept[-1])
     assert titles(home) == ["Precious"]
+
+
+def test_an_export_replaces_only_an_earlier_export_and_makes_no_folder(home):
+    home.run("memlog.py", "Dug the bed")
+    soul = home.write("SOUL.md", "Mine")
+    assert "left as it is" in home.run("memlog.py", "--export", soul, code=2).stderr
+    assert soul.read_text() == "Mine"
+    assert "no folder" in home.run("memlog.py", "--export", home / "disk/memory.jsonl", code=2).stderr
+    for _ in range(2):
+        home.run("memlog.py", "--export", home / "memory.jsonl")
+
+
+def test_no_argument_is_silently_ignored(home):
+    assert "take everything" in home.run("memlog.py", "--export", "--type", "lesson", code=2).stderr
+    assert "ignored" in home.run("memlog.py", "--type", "lesson", "--verify", 1, "--date", "2026-01-01", code=2).stderr
+    assert "no text" in home.run("now.py", "show", "pending", "Buy twine", code=2).stderr
+
+
+def test_an_entry_dated_ahead_still_goes_stale(home):
+    home.run("memlog.py", "--type", "decision", "--date", "2062-02-06", "No lawn")
+    assert [entry["title"] for entry in home.json("memory_gc.py", at="2026-05-10")["stale"]] == ["No lawn"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        ("key, value", [("pending", "Buy twine\nWeed"), ("mood", "calm")]),
+        ("pending, mood", [('["Buy twine", "Weed"]', "calm")]),
+    ],
+)
+def test_another_programs_now_table_is_imported_whole(home, columns, rows):
+    home.sql("old.db", f"CREATE TABLE now ({columns}, updated_at)")
+    for row in rows:
+        home.sql("old.db", "INSERT INTO now VALUES (?, ?, 1770120000000)", *row)
+    home.run("memlog.py", "--import", home / "old.db")
+    assert home.json("now.py")["pending"] == ["Buy twine", "Weed"]
+    assert home.sql("memory.db", "SELECT date, title, content FROM daily_log") == [("2026-02-03", "mood", "calm")]

@@ -155,3 +155,30 @@ def test_an_entry_goes_stale_after_90_days_with_one_message_and_no_wake(home):
         home.run("run_job.py", "distill", at=f"2026-{day}T12:00Z")
         assert len(home.sent) == messages
     assert home.wakes == [] and home.sql("memory.db", "SELECT status FROM lessons") == [("stale",)]
+
+
+def test_material_that_gets_no_usable_answer_does_not_wake_the_agent_every_night(home):
+    home.fake_agent("Only words.")
+    home.run("memlog.py", "Dug the bed")
+    for day in range(6, 10):
+        home.tick("reflection", at=f"2026-02-{day:02}T23:45Z")
+    assert len(home.wakes) == 2
+    home.run("memlog.py", "Weeded", at="2026-02-10T12:00Z")
+    home.tick("reflection", at="2026-02-10T23:45Z")
+    assert "Dug the bed" in home.wakes[2]["-q"] and "Weeded" in home.wakes[2]["-q"]
+
+
+def test_a_pending_item_that_the_brief_had_no_room_for_stays(home):
+    tasks = [f"Task {number}." for number in range(32)]
+    records = ({"type": "now", "key": "pending", "items": tasks}, {"title": "Dug the bed"})
+    home.run("memlog.py", "--import", "-", stdin="\n".join(map(json.dumps, records)))
+    brief = home.run("reflect.py", env={"NIGHTSHIFT_WAKE": "1"}).stdout
+    home.run("reflect.py", "--reply", stdin=json.dumps({"pending": [task for task in tasks if task in brief]}))
+    assert sorted(home.json("now.py")["pending"]) == sorted(tasks)
+
+
+def test_two_drafts_of_one_skill_name_are_not_accepted_over_each_other(home):
+    twins = [{**SKILL, "title": f"{'Sow a long bed ' * 5}{way}"} for way in ("by hand", "by drill")]
+    home.run("distill.py", "--reply", stdin=drafted(*twins))
+    assert "drafts 1 and 2" in home.run("distill.py", "--accept", 1, 2, code=2).stderr
+    assert not (home / "skills").exists()

@@ -143,3 +143,8 @@ for session in "abc":
         db.append_message(session, "assistant", None, tool_calls=[call])
 db.close()""")
     assert found(home, "SOP") == [["web_search", "web_extract", "write_file"]]
+
+
+def test_a_link_too_long_for_a_file_name_is_only_a_dead_link(home):
+    home.write("skills/long/SKILL.md", f"---\nname: long\ndescription: d\n---\n[a]({'很' * 100}.md)\n")
+    assert [finding["tag"] for finding in home.json("skill_health.py")["findings"]] == ["BROKEN"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -112,7 +113,7 @@ def _broken_links(skill: Skill) -> Iterator[str]:
     for target in dict.fromkeys([*map("".join, links), *targets]):
         path = unquote(re.split("[#?]", target)[0])
         is_relative = path and not re.match(r"[A-Za-z][\w+.-]*:|[/~$]", path) and not re.search("[{<*\0]", path)
-        if is_relative and (len(path) > 250 or not (skill.folder / path).exists()):
+        if is_relative and not os.path.exists(skill.folder / path):  # Path.exists raises for a name that is too long.
             yield f"it links to {path[:250]}, which does not exist"
 
 

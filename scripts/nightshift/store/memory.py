@@ -90,7 +90,7 @@ def add_entry(
         cursor = db.execute(
             f"INSERT INTO {table} (date, title, content, source, created_at, updated_at, last_verified)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*same, source, stamp, stamp, day.isoformat()),
+            (*same, source, stamp, stamp, min(day, now.date()).isoformat()),
         )
         return cursor.lastrowid or 0, True
 

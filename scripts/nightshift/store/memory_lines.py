@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Union
@@ -85,7 +87,8 @@ def rows_of_database(path: Path) -> list[tuple[str, dict[str, Any]]]:
             cursor = db.execute(f"SELECT * FROM {table}") if column_names(db, table) else None
             for number, values in enumerate(cursor or (), 1):
                 row = {column[0].lower(): value for column, value in zip(cursor.description if cursor else (), values)}
-                rows.append((f"{path}, row {number} of {table}", _as_record(kind, row, is_ours)))
+                records = _foreign_now(row) if kind == "now" and not is_ours else [_as_record(kind, row, is_ours)]
+                rows += [(f"{path}, row {number} of {table}", record) for record in records]
     if not rows:
         raise UsageError(f"{path} has no rows in any of the tables {', '.join(tables.values())}")
     return rows
@@ -101,6 +104,25 @@ def _as_record(kind: str, row: dict[str, Any], is_ours: bool) -> dict[str, Any]:
     return {**row, "type": kind}
 
 
+def _foreign_now(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Its lists may be rows or columns, and lines or JSON. What is none of our three lists goes to the log."""
+    changed = _from_epoch(str(row.pop("updated_at", None) or ""))
+    for key, value in ({str(row["key"]): row["value"]} if {"key", "value"} <= row.keys() else row).items():
+        if key in LABELS:
+            items = str(value or "").split("\n")
+            with suppress(ValueError, RecursionError):
+                items = parsed if isinstance(parsed := json.loads(str(value)), list) else items
+            yield {"type": "now", "key": key, "items": items, "updated_at": changed}
+        elif key != "id" and value not in (None, ""):
+            yield {"type": "daily_log", **_from_foreign({"title": key, "content": value, "date": changed})}
+
+
+def _from_epoch(stored: str) -> str:
+    """Seconds or milliseconds become an ISO time. Anything else stays as it is."""
+    found = re.fullmatch(r"(\d{10})(?:\d{3})?(?:\.\d+)?", stored)
+    return datetime.fromtimestamp(int(found[1])).astimezone().isoformat() if found else stored
+
+
 def _from_foreign(row: dict[str, Any]) -> dict[str, Any]:
     """Columns that we have no place for are added to the content, so that nothing is lost."""
     rest = {name: value for name, value in row.items() if value not in (None, "") and not isinstance(value, bytes)}
@@ -109,12 +131,10 @@ def _from_foreign(row: dict[str, Any]) -> dict[str, Any]:
         field: next((str(rest.pop(name)) for name in (field, *names) if name in rest), "")
         for field, names in OTHER_NAMES.items()
     }
-    if found["date"].replace(".", "", 1).isdigit() and len(found["date"].partition(".")[0]) == 10:
-        found["date"] = datetime.fromtimestamp(float(found["date"])).isoformat()
     source = rest.pop("source", "import")
     content = "\n".join([found["content"], *(f"{name}: {value}" for name, value in rest.items())])
     title = found["title"] or one_line(content)[:80] or "(empty)"
-    return {"title": title, "content": content, "date": found["date"][:10], "source": source}
+    return {"title": title, "content": content, "date": _from_epoch(found["date"])[:10], "source": source}
 
 
 def parse_record(row: dict[str, Any], now: datetime, mask: Callable[[str], str]) -> Record:
