@@ -161,3 +161,13 @@ db.close()""")
         == texts(home, "папоротники")
         == ["Name this fern 蕨类植物 Папоротник"]
     )
+
+
+def test_a_session_is_reminded_of_what_a_compaction_took_but_not_of_what_it_still_sees(home):
+    from nightshift.core.context import load_context
+    from nightshift.memory.search import search
+
+    gone = {"content": "The shed key is under the pot", "active": 0, "compacted": 1}
+    old, *_ = home.chat("s", "2026-02-02T09:00Z", gone, "The shed is noted", "Where is the shed key?")
+    hits = search(load_context(str(home.path), dry_run=True), "Where is the shed key?", skip_session="s")
+    assert [hit.details["message_id"] for hit in hits] == [old]

@@ -62,7 +62,7 @@ def search(
     layers: Collection[str] = LAYERS,
     skip_session: str = "",
 ) -> list[Hit]:
-    """Return the best hits for a question, best first. `skip_session` leaves out that session's conversation."""
+    """Return the best hits for a question, best first. `skip_session` leaves out what that session still sees."""
     question = parse_question(typed, context.now.date())
     if not question.terms:
         return []
@@ -71,13 +71,13 @@ def search(
     folded = [fold(note.text) for note in notes]
     holding = [_texts_holding(folded, term) for term in question.terms]
     with open_history(context) if "history" in layers else nullcontext() as history:
-        talk = _Talk(context, history, matcher, since) if history else None
+        talk = _Talk(context, history, matcher, since, skip_session) if history else None
         total = len(notes) + (talk.index.size if talk else 0)
         weights = [
             term.weight * ranking.rarity(len(holding[number]) + (talk.rows[number].total if talk else 0), total)
             for number, term in enumerate(question.terms)
         ]
-        hits = talk.hits(weights, wanted, skip_session) if talk else []
+        hits = talk.hits(weights, wanted) if talk else []
     likely = _by_weight(holding, weights)[:wanted]
     hits += filter(None, (_scored_note(notes[number], matcher, weights) for number in likely))
     hits.sort(key=lambda hit: (round(hit.score, 6), hit.at), reverse=True)
@@ -143,10 +143,11 @@ def _scored_note(note: Hit, matcher: Matcher, weights: Sequence[float]) -> Hit |
 class _Talk:
     """The history's part of one search: the index names likely rows, and the best of those are read closely."""
 
-    def __init__(self, context: Context, history: History, matcher: Matcher, since: date | None) -> None:
+    def __init__(self, context: Context, history: History, matcher: Matcher, since: date | None, skip: str) -> None:
         self.history, self.matcher, self.question, self.zone = history, matcher, matcher.question, context.zone
         self.since = start_of_day(since, context.zone) if since else None
         self.index = HistoryIndex(history.db, len(self.question.terms), self.since)
+        self.skipped = self.index.in_view(skip) if skip else set()
         literal = self.index.with_characters([term.text for term in self.question.terms if not term.is_word])
         self.rows = [
             self.index.with_word(term.starts, term.likeness) if term.is_word else literal[term.text]
@@ -155,11 +156,11 @@ class _Talk:
         self.messages: dict[int, Message] = {}
         self.matches: dict[int, Match] = {}
 
-    def hits(self, weights: Sequence[float], wanted: int, skip_session: str) -> list[Hit]:
-        likely, tried, skipped = self._likely(weights), 0, self.history.conversation(skip_session)
+    def hits(self, weights: Sequence[float], wanted: int) -> list[Hit]:
+        likely, tried = self._likely(weights), 0
         while len(self.messages) < wanted and tried < len(likely):
             batch = likely[tried : tried + max(wanted, tried // 2)]
-            self._read(batch, skipped.id if skipped else "", only_matches=True)
+            self._read(batch, only_matches=True)
             tried += len(batch)
         # A speaker's name says whose words are meant. In the text it is mostly the other side's greeting.
         names = {speaker: self._terms_naming(speaker) for speaker in {m.speaker for m in self.messages.values()}}
@@ -202,9 +203,9 @@ class _Talk:
             favoured = self.index.ids_between(start_of_day(first, self.zone), start_of_day(end, self.zone))
         return _by_weight(holding, weights, favoured)[:MAX_ROWS_TRIED]
 
-    def _read(self, ids: Collection[int], skipped: str = "", *, only_matches: bool = False) -> None:
+    def _read(self, ids: Collection[int], *, only_matches: bool = False) -> None:
         for message in self.history.messages(roles=BOTH_SIDES, ids=ids, since=self.since):
-            if message.conversation.id != skipped:
+            if message.id not in self.skipped:
                 match = self.matcher.match(message.text)
                 if match.strength or not only_matches or self._terms_naming(message.speaker):
                     self.messages[message.id], self.matches[message.id] = message, match

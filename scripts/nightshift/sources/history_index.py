@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from nightshift.core.words import is_unspaced, words
+from nightshift.sources.sqlite import column_names
 
 WORDS, TRIGRAMS = "messages_fts", "messages_fts_trigram"
 ROW_BUDGET = 80_000  # Shared by a question's terms. Of a word that is commoner than its share, the newest rows count.
@@ -58,6 +59,13 @@ class HistoryIndex:
         query = "SELECT min(id), max(id) FROM messages WHERE timestamp >= ? AND timestamp < ?"
         first, last = self.db.execute(query, (start, end)).fetchone()
         return range(2**62, 2**62) if first is None else range(first, last + 1)
+
+    def in_view(self, session_id: str) -> set[int]:
+        """The rows of a session that no compaction has taken from the model."""
+        live = "AND active" if "active" in column_names(self.db, "messages") else ""
+        return {
+            row for (row,) in self.db.execute(f"SELECT id FROM messages WHERE session_id = ? {live}", (session_id,))
+        }
 
     def with_word(self, starts: Sequence[str], is_form: Callable[[str], object]) -> Rows:
         """The rows with a word that begins with one of `starts` and passes `is_form`."""
