@@ -16,7 +16,7 @@ from nightshift.pulse.limits import Limits
 from nightshift.sources.wrappers import unwrap
 from nightshift.store import wakes
 from support.home import ROOT
-from support.pulse_world import DAY, DM, GROUP, HOUR, OTHER, OUTBOX, World, speak
+from support.pulse_world import DAY, DM, GROUP, HOUR, OTHER, OUTBOX, World, speak, stay_silent
 
 BERLIN = ZoneInfo("Europe/Berlin")
 FRIDAY = datetime(2026, 3, 27, 12, 0, tzinfo=BERLIN)  # The clocks go forward on Sunday.
@@ -354,3 +354,66 @@ def test_the_skills_calls_work_and_the_manual_lists_every_default(world):
     for key, default in Limits._field_defaults.items():
         value = json.dumps(default).removesuffix(".0") if key != "probe_commands" else ""
         assert re.search(rf"`{key}`[^|]*\| {re.escape(value)}", manual), key
+
+
+@pytest.mark.parametrize(
+    ("typed", "same_as", "note"),
+    [
+        ("at 9:00 p.m. call mum", "at 21:00", "call mum"),
+        ("at 2026-03-28 9:00 p.m. call", "tomorrow at 21:00", "call"),
+        ("at 2026-03-28T09:00 +08:00 call", "tomorrow at 02:00", "call"),
+        ("at 9:00 every day pills", "every 1d at 9:00", "pills"),
+        ("at 8:30 every weekday plan", "cron 30 8 * * 1-5", "plan"),
+        ("every day 9:00 plan", "every 1d at 9:00", "plan"),
+        ("every monday 9am plan", "cron 0 9 * * mon", "plan"),
+        ("every day 10 push-ups", "every 1d", "10 push-ups"),
+        ("in 3 days at 9:00 call", "at 2026-03-30T09:00", "call"),  # The clocks change in between.
+        ("at 9:00 in 3 days call", "at 2026-03-30T09:00", "call"),
+        ("at 14:00 tues call", "at 2026-03-31T14:00", "call"),
+        ("in 1h a second look", "in 1h", "a second look"),
+        ("in 2h friday report", "in 2h", "friday report"),
+        ("at 14:45 3pm meeting", "at 14:45", "3pm meeting"),
+        ("at 8pm tonight call", "at 20:00", "tonight call"),
+        ("at 16:00 march to the shop", "at 16:00", "march to the shop"),
+        ("at 16:00: next week is the fair", "at 16:00", "next week is the fair"),
+    ],
+)
+def test_all_of_a_time_is_read_and_none_of_the_note(typed, same_as, note):
+    assert phrases.split_phrase(typed, FRIDAY) == (phrases.parse_when(same_as, FRIDAY), note)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("at 9:00 on Jan 15", "at 9:00 15 January", "at 9:00 on the 15th", "at 9:00 next monday", "at 9:00 on 1/15"),
+        *("at 16:00 UTC", "at 4pm PST", "at 8:00 tonight", "tomorrow at 8:00 in the evening", "in an hour and a half"),
+        *("every 2h from 9 to 17", "every 2h on weekdays", "every week on monday", "at 9:00 every month"),
+        *("every day at noon", "every day at 0900", "every day at 9:00 and 21:00"),
+    ],
+)
+def test_a_time_that_is_only_half_understood_is_not_armed_for_the_wrong_moment(typed):
+    with pytest.raises(UsageError, match="put a colon"):
+        phrases.split_phrase(f"{typed} call", FRIDAY)
+
+
+@pytest.mark.parametrize(
+    "call", [{"action": "cancel"}, {"action": "pause"}, {"action": "update", "when": "in 9d"}, {"action": "off"}]
+)
+def test_the_owner_learns_once_what_a_silent_turn_did_to_their_wake(world, call):
+    def meddle(turn):
+        assert world.tool(id=wake, **call)["ok"]
+        return stay_silent(turn)
+
+    wake, world.model = world.owner_arms("add every 1h check the kiln"), meddle
+    world.run(61)
+    world.say()
+    world.say()
+    assert (world.messages, [wake in card for card in world.cards]) == ([], [True])
+
+
+def test_what_the_agent_does_while_the_owner_talks_needs_no_notice(world):
+    wake = world.owner_arms("add every 1h check the kiln")
+    world.say("Cancel that.")
+    assert world.tool(action="cancel", id=wake)["ok"]
+    world.say()
+    assert world.cards == []

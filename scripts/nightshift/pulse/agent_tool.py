@@ -35,6 +35,7 @@ from nightshift.store.wakes import (
 
 ACTIONS = ("create", "list", "update", "pause", "resume", "cancel", "respond", "off")
 OUTCOMES = ("no_change", "progress", "done", "blocked", "needs_attention")
+DEEDS = {"update": "changed", "pause": "paused", "cancel": "cancelled"}
 MAX_SCRATCH_CHARS = 2000
 
 
@@ -240,6 +241,14 @@ def _respond(board: Board, caller: Caller, table: Table) -> dict[str, Any]:
     return {"next": following, "adjusted": adjusted}
 
 
+def _leave_word(board: Board, caller: Caller, touched: list[Wake], news: str) -> None:
+    """A turn that the owner did not begin may show nothing, and they would go on counting on their wake."""
+    still_to_come = [wake for wake in touched if wake.is_owners and (wake.kind != ONCE or wake.due_at)]
+    if still_to_come and not caller.by_owner:
+        with transaction(board.db):
+            life.tell(board, still_to_come[0], news.format(life.title(still_to_come[0])))
+
+
 def call_tool(board: Board, caller: Caller, arguments: object) -> dict[str, Any]:
     table = Table(_given(arguments), Path("pulse"))
     table.reject_unknown(_FIELDS)
@@ -258,7 +267,12 @@ def call_tool(board: Board, caller: Caller, arguments: object) -> dict[str, Any]
         raise UsageError("this turn carries watched text, so it can only pause or cancel its own wake")
     if wake is None:
         wakes.save_chat(board.db, caller.chat, off=True)
+        news = "The agent turned wakes off in this chat, {} among them. /pulse on turns them back on."
+        _leave_word(board, caller, wakes.live_wakes(board.db, caller.chat), news)
         return {"receipt": "Wakes are off in this chat. Only the owner's /pulse on turns them back on."}
     if wake.state == ENDED:
         raise UsageError(f"{wake.id} has ended ({wake.reason})")
-    return _update(board, caller, wake, table) if action == "update" else _control(board, action, wake)
+    result = _update(board, caller, wake, table) if action == "update" else _control(board, action, wake)
+    if action in DEEDS:
+        _leave_word(board, caller, [wake], f"The agent {DEEDS[action]} {{}}. /pulse list shows what is armed.")
+    return result

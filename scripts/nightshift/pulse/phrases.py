@@ -6,7 +6,7 @@ import re
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import DAY, HOUR, MINUTE, parse_day, parse_time, parse_time_of_day
+from nightshift.core.clock import DAY, HOUR, MINUTE, MONTHS, parse_day, parse_time, parse_time_of_day
 from nightshift.core.errors import UsageError
 from nightshift.core.schedule import WEEKDAYS, parse_schedule
 from nightshift.core.text import shorten
@@ -16,13 +16,32 @@ FORMS = '"in 2h", "at 16:00", "at 2027-01-15T09:00", "every 1d at 09:00", "cron 
 LONGEST_SECONDS = 100 * 366 * DAY  # Keeps every sum inside what datetime can hold.
 _SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _UNIT = r"(?:s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)(?![a-z])"
-_PART = rf"(?:\d{{1,9}}(?:\.\d+)?\s*|an?\s+){_UNIT}"
-_LENGTH = rf"(?:{_PART}(?:\s*(?:and\s+)?{_PART})*|(?:minute|hour|day|week)(?![a-z]))"
-_TIME = r"\d{1,2}(?:[:.：]\d\d(?::\d\d)?)?(?:\s*[ap]m)?"
-_WEEKDAY = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in WEEKDAYS) + ")"
+_COUNTED = rf"\d{{1,9}}(?:\.\d+)?\s*{_UNIT}"
+_PART = rf"(?:{_COUNTED}|an?\s+{_UNIT})"
+_LENGTH = rf"(?:{_PART}(?:\s*(?:{_COUNTED}|and\s+{_PART}))*|(?:minute|hour|day|week)(?![a-z]))"
+_AM_PM = r"\s*[ap](?:m|\.m\.?)"
+_TIME = rf"\d{{1,2}}(?:[:.：]\d\d(?::\d\d)?)?(?:{_AM_PM})?"
+_AT = rf"\s+(?:at\s+|(?=\d\d?(?:[:：]\d\d|{_AM_PM})))"  # Without the word, a bare number belongs to the note.
+_WEEKDAY = "(?:tues|thurs?|" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in WEEKDAYS) + ")"
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _DAY = rf"(?:today|tomorrow|{_WEEKDAY}|{_DATE})"
+_STAMP = rf"{_DATE}(?:t|\s+)\d\d?:[\d:.]*\d(?:{_AM_PM})?(?:z| ?[+-]\d\d:?\d\d)?"
 _END = r"(?:[,:]?\s+|$)"
+_PERIOD = rf"(?:weekday|{_WEEKDAY}|{_LENGTH})"
+# Words that go on about the time in a way that is not understood. Taken for the note, they would leave it wrong.
+_MONTH = "(?:sept|" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + ")"
+_NTH = r"\d\d?(?:st|nd|rd|th)?"
+_MORE_OF_A_LENGTH = r"and\s+a\s+half"
+_MORE_OF_A_DATE = (
+    rf"(?:on\s+)?(?:{_DAY}|{_MONTH}\.?\s+{_NTH}|(?:the\s+)?{_NTH}\s+(?:of\s+)?{_MONTH})"
+    rf"|on\s+(?:the\s+{_NTH}|\d\d?[/.]\d[\d/.]*|{_WEEKDAY}s|week(?:day|end)s)"
+    rf"|(?:next|this|every|each)\s+(?:{_PERIOD}|weekend|month|year|other)"
+    rf"|(?:from|between|until|starting)\s+(?:{_TIME}|{_DAY})"
+    rf"|at\s+(?:noon|midnight|\d{{1,4}}h?\d*)|and\s+(?:at\s+)?(?=\d){_TIME}"
+    r"|utc\S*|gmt\S*|(?-i:[ECMP][SD]T|CES?T|BST|IST|JST)"
+)
+_EVENING = r"tonight|at\s+night|(?:this|in\s+the)\s+(?:afternoon|evening)"
+_COULD_BE_MORNING = r"\s(?:0?\d|1[01])[:.：]\d\d,?\s*$"
 
 
 class Trigger(NamedTuple):
@@ -53,10 +72,14 @@ def say_length(seconds: float) -> str:
     return words or "0s"
 
 
+def _without_dots(typed: str) -> str:
+    return re.sub(r"(?i)\.m\.?", "m", typed)
+
+
 def _time_of_day(typed: str) -> timedelta:
     if typed.isdigit() and 1 <= int(typed) <= 12:
         raise UsageError(f'"at {typed}" could be morning or evening; write {int(typed)}am, {int(typed)}pm or HH:MM')
-    return parse_time_of_day(typed)
+    return parse_time_of_day(_without_dots(typed))
 
 
 def _moment(day: str, time: str, now: datetime) -> float:
@@ -72,7 +95,16 @@ def _moment(day: str, time: str, now: datetime) -> float:
     )
 
 
+def _days_ahead(length: str, time: str, now: datetime) -> Trigger:
+    days, rest = divmod(parse_length(length), DAY)
+    if rest:
+        raise UsageError(f'"in {length}" and "at {time}" are two times; leave one out, or put a colon before the note')
+    return Trigger(ONCE, {}, at=_moment(str(now.date() + timedelta(days)), time, now))
+
+
 def _repeat(length: str, time: str | None) -> Trigger:
+    if time and re.fullmatch(f"weekday|{_WEEKDAY}", length.lower()):
+        return _weekly(length.lower(), time)
     interval = parse_length(length)
     if time and interval % DAY:
         raise UsageError(
@@ -86,34 +118,64 @@ def _weekly(day: str, time: str) -> Trigger:
     return Trigger(CRON, {"cron": f"{minute} {hour} * * {'1-5' if day == 'weekday' else day[:3]}"})
 
 
+def _refuse_half_a_time(phrase: str, note: str) -> None:
+    """A colon after the time says that all the rest is the note."""
+    more = _MORE_OF_A_LENGTH
+    if not re.fullmatch(rf"(?i)(?:in|when\s+silent(?:\s+for)?)\s+{_LENGTH}{_END}", phrase):
+        more += f"|{_MORE_OF_A_DATE}" + (f"|{_EVENING}" if re.search(_COULD_BE_MORNING, phrase) else "")
+    found = re.match(rf"(?i)(?:{more})(?={_END})", note)
+    if found and not phrase.rstrip().endswith(":"):
+        raise UsageError(
+            f'"{found[0]}" reads like more of the time; write the time as {FORMS}. '
+            f'If those words start the note, put a colon after "{phrase.strip(" ,")}"'
+        )
+
+
+def _starts(text: str, pattern: str) -> re.Match[str] | None:
+    return re.match(pattern + _END, text, re.IGNORECASE)
+
+
+def _one_off(text: str, now: datetime) -> tuple[Trigger, re.Match[str]] | None:
+    if found := _starts(text, rf"in\s+({_LENGTH})\s+at\s+({_TIME})"):
+        return _days_ahead(found[1], found[2], now), found
+    if found := _starts(text, rf"at\s+({_TIME})\s+in\s+({_LENGTH})"):
+        return _days_ahead(found[2], found[1], now), found
+    if found := _starts(text, rf"in\s+({_LENGTH})"):
+        return Trigger(ONCE, {}, at=now.timestamp() + parse_length(found[1])), found
+    if found := _starts(text, rf"(?:at\s+|on\s+)?({_STAMP})"):
+        assert now.tzinfo
+        return Trigger(ONCE, {}, at=parse_time(_without_dots(found[1]), now.tzinfo).timestamp()), found
+    if found := _starts(text, rf"(?:at\s+|on\s+)?({_DAY})\s+(?:at\s+)?({_TIME})"):
+        return Trigger(ONCE, {}, at=_moment(found[1].lower(), found[2], now)), found
+    if found := _starts(text, rf"at\s+({_TIME})(?:\s+(?:on\s+)?({_DAY}))?"):
+        return Trigger(ONCE, {}, at=_moment((found[2] or "").lower(), found[1], now)), found
+    return None
+
+
+def _recurring(text: str) -> tuple[Trigger, re.Match[str]] | None:
+    if found := _starts(text, rf"at\s+({_TIME})\s+every\s+({_PERIOD})"):
+        return _repeat(found[2], found[1]), found
+    if found := _starts(text, rf"every\s+({_PERIOD}){_AT}({_TIME})"):
+        return _repeat(found[1], found[2]), found
+    if found := _starts(text, rf"every\s+({_LENGTH})"):
+        return _repeat(found[1], None), found
+    if found := _starts(text, r"""cron\s+(["']?)(@\w+|(?:[\w*/,-]+\s+){4}[\w*/,-]+)\1"""):
+        return Trigger(CRON, {"cron": parse_schedule(found[2]).text}), found
+    if found := _starts(text, rf"when\s+silent\s+(?:for\s+)?({_LENGTH})"):
+        return Trigger(SILENCE, {}, parse_length(found[1])), found
+    return None
+
+
 def split_phrase(typed: str, now: datetime) -> tuple[Trigger, str]:
     """Return the time that `typed` starts with, and the words after it."""
     text = typed.strip()
-
-    def starts(pattern: str) -> re.Match[str] | None:
-        return re.match(pattern + _END, text, re.IGNORECASE)
-
-    if found := starts(rf"in\s+({_LENGTH})"):
-        trigger = Trigger(ONCE, {}, at=now.timestamp() + parse_length(found[1]))
-    elif found := starts(rf"(?:at\s+|on\s+)?({_DATE}(?:t|\s+)\d\d?:[\d:.]*\d(?:\s*[ap]m)?(?:z|[+-]\d\d:?\d\d)?)"):
-        assert now.tzinfo
-        trigger = Trigger(ONCE, {}, at=parse_time(found[1], now.tzinfo).timestamp())
-    elif found := starts(rf"(?:at\s+|on\s+)?({_DAY})\s+(?:at\s+)?({_TIME})"):
-        trigger = Trigger(ONCE, {}, at=_moment(found[1].lower(), found[2], now))
-    elif found := starts(rf"at\s+({_TIME})(?:\s+(?:on\s+)?({_DAY}))?"):
-        trigger = Trigger(ONCE, {}, at=_moment((found[2] or "").lower(), found[1], now))
-    elif found := starts(rf"every\s+(weekday|{_WEEKDAY})\s+at\s+({_TIME})"):
-        trigger = _weekly(found[1].lower(), found[2])
-    elif found := starts(rf"every\s+({_LENGTH})(?:\s+at\s+({_TIME}))?"):
-        trigger = _repeat(found[1], found[2])
-    elif found := starts(r"""cron\s+(["']?)(@\w+|(?:[\w*/,-]+\s+){4}[\w*/,-]+)\1"""):
-        trigger = Trigger(CRON, {"cron": parse_schedule(found[2]).text})
-    elif found := starts(rf"when\s+silent\s+(?:for\s+)?({_LENGTH})"):
-        trigger = Trigger(SILENCE, {}, parse_length(found[1]))
-    else:
+    read = _recurring(text) or _one_off(text, now)
+    if read is None:
         raise UsageError(f'"{shorten(text, 40)}" does not start with a time; write {FORMS}')
+    trigger, found = read
     if trigger.at is not None and abs(trigger.at - now.timestamp()) > LONGEST_SECONDS:
         raise UsageError(f'"{found[0].strip()}" is more than 100 years away; check the year')
+    _refuse_half_a_time(found[0], text[found.end() :])
     return trigger, text[found.end() :]
 
 
