@@ -40,6 +40,7 @@ def check_watchers(board: Board) -> None:
     """Look at what is watched, longest overdue first. Each result is stored together with the fire that it raises."""
     from nightshift.pulse import due, probes
 
+    due.call_for_last_looks(board)
     stop_at = time.monotonic() + CHECKS_SECONDS
     for wake in due.watchers_to_check(board):
         if time.monotonic() > stop_at:

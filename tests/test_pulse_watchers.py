@@ -275,6 +275,7 @@ def test_credential_files_are_refused_by_name_by_link_and_at_every_check(world):
     (user / "soft.log").symlink_to(home / ".env")
     os.link(home / ".env", user / "hard.log")
     names = [".ssh/config", "x/.ENV.local", "id_ed25519", "tls.key", ".aws/config", "soft.log", "hard.log"]
+    names += [".openclaw/openclaw.json", "auth-profiles.json", ".env~", ".env-live", ".msmtprc", "terraform.tfstate"]
     names += [f"home/{name}" for name in ("auth.json", "config.yaml", "profiles/w/config.yaml", "nightshift/pulse.db")]
     for name in names:
         assert "may hold credentials" in world.pulse(f"watch file {user / name}"), name
@@ -356,3 +357,65 @@ def test_a_command_fires_when_its_condition_comes_true(world, mode, outputs, fir
         path.write_text(output) if output else path.unlink(missing_ok=True)
         world.run(1)
     assert world.times() == fires
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_deadline_takes_a_last_look_and_names_what_was_watched(world, is_stopped):
+    log = Log(world.home.parent)
+    for pattern in ("ERROR", "DONE"):
+        world.pulse(f"watch file {log.path} --match {pattern} --every 1h --deadline 30m")
+    world.stop_gateway()
+    world.run(10)
+    log.add(b"ERROR in time\n")
+    if is_stopped:
+        (world.home / "ESTOP").touch()
+        world.run(30)
+        (world.home / "ESTOP").unlink()
+    world.run(120)
+    (message,) = world.messages
+    assert ("ERROR in time" in message.text, message.text.count("Nothing happened")) == (True, 1)
+    assert "Earlier" not in message.text
+    assert re.search(r"Nothing happened by the deadline, watching \S+app.log for /DONE/", message.text)
+
+
+def test_matches_that_wait_are_all_quoted_within_a_bound(world):
+    log = Log(world.home.parent)
+    world.owner_arms(f"watch file {log.path} --match ERROR --deadline 1m")
+    world.pulse("quiet for 10m")
+    world.run(2)
+    for line in (b"ERROR in the database\n", b"ERROR in the web server\n"):
+        log.add(line)
+        world.run(1)
+    world.run(10)
+    (turn,) = world.turns
+    assert re.search(r"web server\nEarlier, at 09:03: .*\nERROR in the database\n<<<.*\n1 earlier match ", turn.text)
+    assert "Nothing happened" not in turn.text
+    world.pulse("quiet for 30m")
+    for number in range(30):
+        log.add(f"ERROR {number} {'word ' * 90}\n".encode())
+        world.run(1)
+    assert ("ERROR 29 " in world.turns[1].text, len(world.turns[1].text) < 4500) == (True, True)
+
+
+def test_a_page_that_cannot_be_read_is_a_failed_check_and_no_answer_about_a_pattern(web, world):
+    def page(status, minutes):
+        web.pages["/"] = (status, "In stock", {})
+        world.run(minutes)
+
+    page(404, 0)
+    receipt = world.pulse("watch url http://site.test/ --match 'In stock'")
+    assert "HTTP 404" in receipt
+    page(404, 100)  # A page that is not there yet can be waited for.
+    for status in (200, 503, 200):
+        page(status, 5)
+    assert len(world.turns) == 1
+    page(403, 100)
+    assert "5 checks in a row failed (http://site.test/ answers HTTP 403)" in world.messages[-1].text
+
+
+def test_a_pattern_can_ask_for_a_status_and_a_page_without_words_is_pointed_out(web, world):
+    web.pages["/"] = (200, "<script>draw()</script>", {"Content-Type": "text/html"})
+    assert "has no words" in world.pulse("watch url http://site.test/ --match 'HTTP 5'")
+    web.pages["/"] = (502, "", {})
+    world.run(5)
+    assert "HTTP 502" in world.turns[0].text

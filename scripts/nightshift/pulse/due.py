@@ -8,6 +8,7 @@ from nightshift.core.clock import DAY, HOUR, MINUTE
 from nightshift.core.errors import Failure
 from nightshift.core.text import one_line, shorten
 from nightshift.pulse import gates, life
+from nightshift.pulse.arming import describe
 from nightshift.pulse.board import Board, switched_off, why_no_turns
 from nightshift.pulse.timing import owed_slots, quiet_end, this_minute
 from nightshift.sources.history import open_history
@@ -36,6 +37,14 @@ from nightshift.store.wakes import (
 
 START_SECONDS = 3 * MINUTE  # For a turn that Hermes has accepted to begin.
 LONGEST_RETRY_SECONDS = 4 * HOUR
+
+
+def call_for_last_looks(board: Board) -> None:
+    """A deadline says that nothing happened, so a check comes first, however far off the next one was."""
+    with transaction(board.db):
+        where = "state = ? AND deadline_at <= ? AND deadline_at < due_at"
+        for wake in wakes.select(board.db, Wake, where, ACTIVE, board.now):
+            update(board.db, wake, due_at=wake.deadline_at)
 
 
 def watchers_to_check(board: Board) -> list[Wake]:
@@ -144,6 +153,15 @@ def _raise_timer(board: Board, wake: Wake, due_at: float) -> None:
             miss(board, wake, fire, "nothing was running then")
 
 
+def _raise_deadline(board: Board, wake: Wake, deadline_at: float) -> None:
+    if wake.due_at is not None and wake.due_at <= deadline_at:  # Its last look has not been taken yet.
+        return
+    update(board.db, wake, deadline_at=None)
+    headline = board.clean(f"Nothing happened by the deadline, {describe(board, wake)}")
+    trouble = f"The last check failed: {wake.reason}" if wake.failed_checks else ""
+    life.raise_fire(board, wake, life.DEADLINE, deadline_at, headline, trouble)
+
+
 def _expire(board: Board, wake: Wake) -> None:
     waiting = [fire for fire in wakes.fires_in(board.db, HELD, wake=wake.id) if not fire.is_notice]
     life.end(board, wake, "expired")
@@ -172,11 +190,7 @@ def advance(board: Board) -> None:
         life.resume(board, wake)
     for wake in wakes.select(board.db, Wake, "state = ? AND (due_at <= ? OR deadline_at <= ?)", ACTIVE, now, now):
         if wake.deadline_at is not None and wake.deadline_at <= now:
-            update(board.db, wake, deadline_at=None)
-            trouble = f" The last check failed: {wake.reason}" if wake.failed_checks else ""
-            life.raise_fire(
-                board, wake, "deadline", wake.deadline_at, "Nothing happened by the deadline", trouble.strip()
-            )
+            _raise_deadline(board, wake, wake.deadline_at)
         elif not wake.watches and wake.due_at is not None and (wake.kind == ONCE or now < wake.expires_at):
             _raise_timer(board, wake, wake.due_at)
     for wake in wakes.select(board.db, Wake, "state != ? AND expires_at <= ?", ENDED, now):

@@ -33,6 +33,8 @@ from nightshift.store.wakes import (
 )
 
 GOVERNOR = "governor"
+DEADLINE = "deadline"  # The key of the fire that says that nothing happened.
+MAX_MERGED_CHARS = 3000
 MAX_ATTEMPTS = 3  # Turns that were accepted but never began, or never ended.
 
 
@@ -48,9 +50,13 @@ def raise_fire(
         return
     news: dict[str, Any] = {"key": key, "due_at": due_at, "headline": headline, "payload": payload}
     for fire in wakes.fires_in(board.db, HELD, CLAIMED, wake=wake.id):
-        if not fire.is_notice:
-            update(board.db, fire, **news, merged=fire.merged + earlier + 1)
-            return
+        if fire.is_notice:
+            continue
+        if wake.watches and fire.key != DEADLINE:  # Each match is news of its own, so the earlier ones stay quoted.
+            before = f"Earlier, at {board.clock(fire.due_at)}: {fire.headline}"
+            news["payload"] = shorten("\n".join(filter(None, [payload, before, fire.payload])), MAX_MERGED_CHARS)
+        update(board.db, fire, **news, merged=fire.merged + earlier + (fire.key != DEADLINE))
+        return
     wakes.insert(board.db, Fire(None, wake.id, wake.chat, created_at=board.now, merged=earlier, **news))
 
 
@@ -172,7 +178,7 @@ def settle(board: Board, fire: Fire, *, spoke: bool) -> None:
     if spoke and in_turn:
         wakes.save_chat(board.db, fire.chat, unanswered=wakes.get_chat(board.db, fire.chat).unanswered + 1)
     wake = wakes.get_wake(board.db, fire.wake)
-    fires = wake.fires + (fire.key != "deadline")
+    fires = wake.fires + (fire.key != DEADLINE)
     wake = update(board.db, wake, fires=fires, errors=0, noops=0 if spoke else wake.noops + 1)
     if wake.state == ENDED or wake.armed_by == CHECK_IN:
         return

@@ -31,6 +31,8 @@ COMMAND_MODES = ("change", "success", "failure", "json")
 MAX_DIFF_LINES, MAX_DIFF_LINE_CHARS = 12, 200
 MAX_FIELD_CHARS = 2000
 CPU_SECONDS = 5.0  # A pattern that backtracks must not hold up everyone's reminders.
+ERROR_PAGE = r"HTTP [3-9]\d\d"  # All that fetch_text returns of one.
+NO_SUCH_PAGE = ("HTTP 404", "HTTP 410")  # An answer, unlike other errors: the page may be yet to come.
 PROC = Path("/proc")
 
 
@@ -154,7 +156,20 @@ def _judge_text(board: Board, wake: Wake, text: str) -> Sighting:
     if not wake.spec["match"]:
         return _on_change(text, wake.memory, f"{'The output of ' * (wake.kind == 'command')}{name} has changed")
     number, quoted = quote_matches(text.splitlines(), wake.spec["match"], board.context.home)
+    if not number and wake.kind == "url" and re.fullmatch(ERROR_PAGE, text) and text not in NO_SUCH_PAGE:
+        raise Failure(f"{name} answers {text}")
     return _on_becoming(bool(number), wake.memory, f"{name} now matches", quoted)
+
+
+def _read_page(board: Board, wake: Wake) -> str:
+    return board.clean(fetch_text(wake.spec["url"], board.limits.url_allow_private))
+
+
+def _doubt_about_page(text: str) -> str:
+    """Why a watcher of this page might stay silent for the wrong reason."""
+    if re.fullmatch(ERROR_PAGE, text):
+        return f"It answers {text} now."
+    return "" if text else "The page has no words now. What its scripts draw cannot be seen."
 
 
 def _check_command(board: Board, wake: Wake) -> Sighting:
@@ -200,7 +215,7 @@ def look(board: Board, wake: Wake) -> Sighting:
         if wake.kind == "file":
             return check_file(wake.spec, wake.memory, board.context.home)
         if wake.kind == "url":
-            return _judge_text(board, wake, board.clean(fetch_text(wake.spec["url"], board.limits.url_allow_private)))
+            return _judge_text(board, wake, _read_page(board, wake))
         if wake.kind == "command":
             return _check_command(board, wake)
         identity = process_identity(wake.spec["pid"])
@@ -229,6 +244,9 @@ def first_look(board: Board, wake: Wake, *, may_run: bool) -> tuple[dict[str, An
             vet_command(spec["argv"], Path(spec["cwd"]), home, board.limits)
         # A condition needs nothing to compare with: if it is true already, the first tick says so.
         is_comparison = not spec["match"] and spec.get("on", "change") == "change"
+        if wake.kind == "url" and may_run:
+            text = _read_page(board, wake)
+            return _judge_text(board, wake, text).memory if is_comparison else None, _doubt_about_page(text)
         return look(board, wake).memory if may_run and is_comparison else None, ""
     except UsageError:
         raise

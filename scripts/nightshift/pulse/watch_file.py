@@ -25,7 +25,8 @@ SECRET_FILES = (
     *(".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".npmrc", ".pypirc", ".htpasswd"),
     *("auth.json*", "*credentials*", "*oauth*.json", "*token.json", "*tokens.json", "secrets.*", "*secret*.json"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.kdbx", "*.keychain*", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
-    *("*_history", ".vault-token", "webhook_subscriptions.json"),
+    *("*_history", ".vault-token", "webhook_subscriptions.json", "openclaw.json*", "auth-profiles.json*", "*.tfstate*"),
+    *(".env[-_~]*", "*.ppk", ".authinfo*", ".msmtprc", ".mbsyncrc", ".fetchmailrc", ".s3cfg", ".boto"),
 )
 SECRET_FOLDERS = (
     *("/.ssh/", "/.gnupg/", "/.aws/", "/.azure/", "/.kube/", "/.docker/", "/.password-store/", "/keychains/"),

@@ -10,6 +10,7 @@ from nightshift.core.screen import defuse_attachments, fence, screen
 from nightshift.core.text import count
 from nightshift.pulse.arming import describe, own_note
 from nightshift.pulse.board import Board
+from nightshift.pulse.life import DEADLINE
 from nightshift.store.wakes import CHECK_IN, ONCE, SILENCE, TERMINAL, Fire, Wake
 
 MARKER = "[Nightshift pulse"  # sources/wrappers.py knows text that starts so for a machine's.
@@ -28,7 +29,7 @@ def late_remark(board: Board, wake: Wake, fire: Fire) -> str:
         return ""
     if board.now - fire.due_at < LATE_SECONDS:
         return f"(Late: this stands for {count(fire.merged, 'earlier time')} too.)"
-    verb = "was seen" if wake.watches and fire.key != "deadline" else "was due"
+    verb = "was seen" if wake.watches and fire.key != DEADLINE else "was due"
     earlier = f", and stands for {count(fire.merged, 'earlier time')} too" if fire.merged else ""
     return f"(Late: this {verb} at {board.clock(fire.due_at)}, {duration(board.now - fire.due_at)} ago{earlier}.)"
 
