@@ -192,6 +192,22 @@ def test_a_maillist_from_elsewhere_and_edits_by_hand_are_kept(home):
     assert (senders(home)[KILN]["state"], senders(home)[KILN]["total_received"]) == ("ADOPTED", 2)
 
 
+def test_a_keyword_that_is_only_in_the_html_is_found(home):
+    body = "--b\n\nYour statement is ready.\n--b\nContent-Type: text/html\n\n<p>It is <b>overdue</b>.\n--b--"
+    mail = letter("Statement", body, Content_Type="multipart/alternative; boundary=b")
+    use_folder(home, mail, important={"keywords": ["overdue"]})
+    assert 'Statement ("overdue"' in home.run(TOOL).stdout
+
+
+def test_work_on_an_issue_that_was_cut_says_so(home):
+    use_folder(home, issue("kiln", 1, text="It is long. " * 2000), agent={"translate": "Chinese"})
+    home.run(TOOL)
+    msg_id = front(notes(home)[0])["msg_id"]
+    home.fake_agent(json.dumps({"issues": [{"msg_id": msg_id, "translation": "译文"}]}))
+    home.run("run_job.py", "newsletter")
+    assert notes(home)[0].read_text(encoding="utf-8").endswith("(This covers only the first 20,000 characters.)\n")
+
+
 def test_a_vault_that_cannot_be_written_loses_nothing(home):
     use_folder(home, issue("kiln", 1), letter("urgent"), important={"keywords": "urgent"})
     blocker = home.write("workspace/vault", "a file")

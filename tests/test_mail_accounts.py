@@ -255,6 +255,20 @@ def test_an_mbox_may_grow_shrink_and_be_flagged_between_runs(home):
     assert home.json(TOOL)["read"] == 0
 
 
+def test_an_mbox_is_split_only_at_its_separators(home):
+    separators = (b"From \r\n", b"From - Sat Jan 10 08:00:00 2026\n", b"From 1@xxx Sat Jan 10 08:00:00 +0000 2026\n")
+    home.write("Inbox", b"\n".join(line + letter(name, "From 9:00 to 10:30") for line, name in zip(separators, "abc")))
+    home.configure(mail={"accounts": [{"type": "folder", "path": "Inbox"}], **RULES})
+    result = home.run(TOOL)
+    assert (subjects(result), "cannot be read" in result.stdout) == (["a", "b", "c"], False)
+
+
+def test_a_folder_in_another_format_is_not_taken_for_empty(home):
+    home.write("apple/Messages/1.emlx", b"200\n" + letter("a"))
+    home.configure(mail={"accounts": [{"type": "folder", "path": "apple"}], **RULES})
+    assert "export the mail as mbox" in home.run(TOOL, code=1).stderr
+
+
 @pytest.mark.parametrize(
     ("account", "words"),
     [

@@ -60,6 +60,11 @@ def test_text_is_read_whatever_its_charset_is_called(codec, label):
         ("unicode-1-1-utf-7", "utf-7", "Grüße"),
         ("utf-16", "utf-16", "Grüße"),
         ("iso-8859-1", "cp1252", "ÆØÅ æøå"),
+        *(("iso-8859-1", "cp1252", text) for text in ("It´s ok", "5 µM", "§§ 12", "»»»» News ¯¯¯¯")),
+        ("iso-8859-2", "cp1250", "Příliš žluťoučký"),
+        ("big5", "big5hkscs", "佢哋嘅會議"),
+        ("gb2312", "big5", SENTENCES["big5"]),
+        ("utf-16", "utf-16-be", "Hello"),
     ],
 )
 def test_charsets_by_the_names_that_mailers_give_them(label, codec, text):
@@ -73,12 +78,27 @@ def test_charsets_by_the_names_that_mailers_give_them(label, codec, text):
         ("Formação", "cp1252"),
         ("Größe", "cp1252"),
         ("Acme™", "cp1252"),
+        ("¡¡¡Última!!!", "cp1252"),
         ("Иван", "cp1251"),
         ("テスト", "cp932"),
     ],
 )
 def test_even_a_word_without_a_charset_is_read(text, codec):
     assert decode_text(text.encode(codec)) == text
+
+
+@pytest.mark.parametrize(
+    ("raw", "label", "text"),
+    [
+        (b"\x1b$B-!2q5D-j\x1b(B", "iso-2022-jp", "①会議㈱"),
+        (b"\xad\xa1" + "会議".encode("euc_jp"), "euc-jp", "①会議"),
+        ("价格".encode("gbk") + b"\x80", "gb2312", "价格€"),
+        (b"Sale \xed\xa0\xbd\xed\xb8\x80", "utf-8", "Sale 😀"),
+        ("Grüße aus Köln\n".encode() + "Büro Müller".encode("cp1252"), "utf-8", "Grüße aus Köln\nBüro Müller"),
+    ],
+)
+def test_what_mailers_add_to_a_charset(raw, label, text):
+    assert decode_text(raw, label) == text
 
 
 def test_one_cut_character_does_not_spoil_the_rest():
@@ -95,6 +115,10 @@ def test_one_cut_character_does_not_spoil_the_rest():
         ("=?NONE?B?VEVTVA=?=", "TEST"),
         ("=?utf-8?Q?why??= =?utf-8?Q??=", "why?"),
         ("2 =? 3", "2 =? 3"),
+        ("=?utf-8?Q?Ready? Caf=C3=A9?=", "Ready? Café"),
+        ("=?utf-8?Q?Ready?=F0=9F=98=80?=", "Ready?😀"),
+        ("=?utf-8?Q?N=C2=B0?=2026 =?utf-8?Q?=C3=A9?=", "N°2026 é"),
+        ("=?utf-8?B?5Lya6K6u", "会议"),
     ],
 )
 def test_encoded_words(header, text):
@@ -126,6 +150,11 @@ def test_raw_eight_bit_headers(codec):
         ('"j doe"@example.org', "", '"j doe"@example.org'),
         ("Mail Daemon <>", "Mail Daemon", ""),
         ("a@", "a@", ""),
+        ("John <Sales> <j@example.org>", "John <Sales>", "j@example.org"),
+        ("Team@Acme, Inc. <j@example.org>", "Team@Acme, Inc.", "j@example.org"),
+        ("John <<j@example.org>>", "John", "j@example.org"),
+        ("John [mailto:j@example.org]", "John", "j@example.org"),
+        ("j at example.org (John)", "John", "j@example.org"),
     ],
 )
 def test_odd_senders(header, name, address):
@@ -167,6 +196,7 @@ def test_transfer_encodings_however_they_are_spelt(encoding, body):
 
 HTML = "Content-Type: text/html\n\n<p>One <b>two</b></p><p>three &amp; four, and a good deal more to read</p>"
 SEEN = "One two\n\nthree & four, and a good deal more to read"
+ENCLOSED = "Content-Type: message/rfc822\n"
 FILE = "Content-Type: text/plain\nContent-Disposition: attachment; filename=a.txt\n\nfile"
 
 
@@ -202,11 +232,48 @@ FILE = "Content-Type: text/plain\nContent-Disposition: attachment; filename=a.tx
         ("Content-Type: text/enriched\n\n<bold>a</bold> << b", "a < b"),
         ("Content-Transfer-Encoding: base64\n\naGVsbG8K\n--\nlist footer", "hello\n--\nlist footer"),
         (FILE, ""),
+        ("Content-Transfer-Encoding: base64\n\n会议改期", "会议改期"),
+        ("Content-Transfer-Encoding: base64\n\naGVsbG8K\nLeave: here", "hello\nLeave: here"),
+        ("Content-Transfer-Encoding: quoted-printable\n\na == b", "a == b"),
+        (multipart("mixed", "Content-Disposition: inline; filename=m.txt\n\nbody", "\nfooter"), "body\n\nfooter"),
+        (multipart("mixed", f"{ENCLOSED}Content-Disposition: inline\n\nTo: c\n\nbody", "\nend"), "body\n\nend"),
+        (multipart("mixed", f"{ENCLOSED}Content-Transfer-Encoding: base64\n\nVG86IGMKCmJvZHk="), "body"),
+        (multipart("mixed", "Content-Type: text/html;\ncharset=utf-8\n\n<i>unfolded</i>"), "unfolded"),
+        (multipart("alternative", "\nPlease use an HTML compatible viewer to see this.", HTML), SEEN),
+        (multipart("alternative", "\nOpen it: https://example.org/" + "a1" * 300, HTML), SEEN),
+        (multipart("alternative", "\nOne two three &amp; four, and a good deal more", HTML), SEEN),
+        ("Content-Type: text/calendar\n\nUID:1\nSUMMARY;LANGUAGE=en:Tea\\, at\n  four", "Tea, at four"),
+        ("X-Mailer: cron\n \nfirst line\nNote: second\n\nthird", "first line\nNote: second\n\nthird"),
+        ("no blank line\nhttps://example.org", "no blank line\nhttps://example.org"),
+        ("\nWord's\vbreak", "Word's\nbreak"),
     ],
 )
 def test_the_text_is_found_in_any_structure(raw, text):
     for saved in (raw, raw.replace("\n", "\r\n")):
         assert plain_text(parse_mail(f"From a@example.org Fri Feb  6 12:00:00 2026\nTo: b\n{saved}".encode())) == text
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        pytest.param(f'a <span class="with-preheader">{"word " * 200}</span>', "a" + " word" * 200, id="wrapper"),
+        pytest.param(f'<img src="data:image/png;base64,{"A" * 1_100_000}">after', "after", id="picture"),
+        pytest.param("<font>" * 500 + "<style>p {}</style>deep", "deep", id="deep"),
+        ('a<table><tr><td style="display:none"><b>x<td>b<tr hidden><td>x<tr><td>c</table>', "a\n\nb\nc"),
+        ("a<table><td hidden><table><td>x<td>x</table><td>b</table>", "a\n\nb"),
+        ("a<!-->b<!-- x -->c<!--[if !mso]><!-->d<!--<![endif]-->", "abcd"),
+        ("a</br>&#55357;&#56832;", "a\n😀"),
+        ('<img src=x alt="Sale on Friday">', "Sale on Friday"),
+    ],
+)
+def test_careless_html_loses_no_text(html, text):
+    assert text_of("Content-Type: text/html", html.encode()) == text
+
+
+@pytest.mark.parametrize("parameter", ["=us-ascii", "*=us-ascii''cp1253", "=cp1253(Greek)", '=\\"cp1253\\"'])
+def test_the_charset_is_found_wherever_it_is_named(parameter):
+    meta = f"<style>{'p {} ' * 1000}</style><meta charset=cp1253>" if parameter == "=us-ascii" else ""
+    assert text_of(f"Content-Type: text/html; charset{parameter}", f"{meta}Καλημέρα".encode("cp1253")) == "Καλημέρα"
 
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])

@@ -15,7 +15,7 @@ from nightshift.reading import newsletters
 from nightshift.reading.mail_settings import MailSettings, find_keyword, matches_sender
 from nightshift.reading.sync import Arrival, identify
 from nightshift.sources.mail.accounts import Account, Fetched, Unreadable
-from nightshift.sources.mail.message import Mail, parse_mail, plain_text
+from nightshift.sources.mail.message import Mail, every_text, parse_mail, plain_text
 from nightshift.store import mail as store
 from nightshift.store.maillist import Sender, load_sender, save_sender
 
@@ -24,7 +24,7 @@ def why_important(settings: MailSettings, mail: Mail) -> str:
     """Keywords count in the text only of mail that is not bulk: some newsletter mentions anything."""
     if matches_sender(settings.important_senders, mail.address, mail.name, newsletters.author_key(mail)):
         return "sender"
-    text = "" if newsletters.is_bulk(mail) or not settings.keywords else plain_text(mail)
+    text = "" if newsletters.is_bulk(mail) or not settings.keywords else every_text(mail)
     keyword = find_keyword(settings.keywords, f"{mail.subject}\n{text}")
     return keyword and f'"{keyword}"'
 

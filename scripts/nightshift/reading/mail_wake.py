@@ -93,7 +93,9 @@ def _sections(item: Item, answer: dict[str, Any], mask: Callable[[str], str]) ->
         if not isinstance(value, str):
             return None
         if value.strip():
-            sections[SECTIONS[task]] = mask(shorten(value.strip(), MAX_SECTION_CHARS))
+            is_partial = task != "full_text" and len(item.text) > MAX_ISSUE_CHARS
+            caveat = f"\n\n(This covers only the first {MAX_ISSUE_CHARS:,} characters.)" if is_partial else ""
+            sections[SECTIONS[task]] = mask(shorten(value.strip(), MAX_SECTION_CHARS)) + caveat
     return sections
 
 

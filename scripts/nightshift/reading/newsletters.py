@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nightshift.core.text import printable, slug
 from nightshift.reading.markdown import clean_url, defuse, strip_tracking
 from nightshift.sources.mail.markup import drop_padding, read_html, tidy
-from nightshift.sources.mail.message import Mail
+from nightshift.sources.mail.message import Mail, best_text
 
 MAX_TEXT_CHARS = 200_000
 MAX_KEY_CHARS = 200
@@ -78,7 +78,7 @@ def read_issue(mail: Mail) -> Issue:
     for body in mail.bodies:
         page = read_html(body.html, markdown=True)
         is_stub = len(page.text) < min(200, len(strip_tracking(body.plain)) / 3)
-        texts.append(drop_padding(body.plain) if is_stub else page.text)
+        texts.append(drop_padding(best_text(body)) if is_stub else page.text)
         links += page.links
     whole = printable("\n\n".join(texts))
     text = tidy(defuse(strip_tracking(whole)))

@@ -22,6 +22,8 @@ ALIASES = {
     "mac_roman": "mac macintosh",
     "": "ascii usascii ansix341968 idna punycode unicodeescape rawunicodeescape charmap undefined",
 }
+# Text that is labelled with one of these and has bytes 80 to 9F is in the Windows charset for the same languages.
+WINDOWS_TWINS = {"iso8859-2": "cp1250", "iso8859-7": "cp1253", "iso8859_8": "cp1255", "iso8859-15": "cp1252"}
 MULTIBYTE = ("gb18030", "cp950", "big5hkscs", "cp932", "euc_jp", "cp949")
 # For each East Asian charset: the first bytes of its everyday characters, and a few of the very commonest.
 EAST_ASIAN = {
@@ -32,8 +34,11 @@ EAST_ASIAN = {
     "cp949": (rb"[\xa1\xb0-\xc8][\xa1-\xfe]", "이다는의에을를하가고한지니습요서로기"),
 }
 SAMPLE_BYTES = 2000
-_WESTERN = "[À-ÖØ-öø-ÿŒœ‘’“”„–—…•€£©®™«»°¿¡\xa0]"
-_ENCODED_WORD = r"=\?([^?\s]*)\?([bBqQ])\?([^?]*(?:\?(?!=)[^?\s]*)*)\?="
+_WESTERN = "[À-ÖØ-öø-ÿŒœ‘’“”„–—…•€£©®™«»°¿¡´µ§ªº±²³¼½¾·×\xa0]"
+_REPEATED, _RUN = r"([^\x00-\x7f])\1+", r"[^\x00-\x7f]{3,}"
+# Mailers leave spaces and question marks in a word, even before an escape ("Ready?=F0"), and cut the last one short.
+_ENCODED_WORD = r"""(?x) =\?([^?\s]*)\?([bBqQ])\? ((?:(?!=\?[^?\s]*\?[bBqQ]\?).)*?)
+    (?: \?=(?![0-9A-F]{2}[^?\s]*\?=) | \??$ )"""
 
 
 def find_codec(label: str) -> str:
@@ -52,9 +57,32 @@ def find_codec(label: str) -> str:
     return ""
 
 
+def _extension(codec: str, raw: bytes) -> tuple[str, int]:
+    """Read a character that mailers add to a charset, at the start of `raw`. Returns it and its size, or raises."""
+    if codec == "gb18030" and raw.startswith(b"\x80"):
+        return "€", 1
+    if codec == "cp950":
+        return raw[:2].decode("big5hkscs"), 2
+    if codec == "utf-8" and re.match(rb"\xed[\xa0-\xaf].\xed", raw):  # An emoji as two surrogates, from Java or MySQL.
+        return raw.decode("utf-8", "surrogatepass").encode("utf-16", "surrogatepass").decode("utf-16"), 6
+    if codec.startswith(("euc_jp", "iso2022_jp")) and re.match(rb"[\x2d\xad][\x21-\x7e\xa1-\xfe]", raw):
+        cell = raw[1] & 0x7F  # NEC's row 13, with ① and ㈱, which Python has only in cp932.
+        return bytes([0x87, cell + (0x1F if cell < 0x60 else 0x20)]).decode("cp932"), 2
+    raise UnicodeError(codec)
+
+
+def _read_extension(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    text, size = _extension(error.encoding, error.object[error.start : error.start + 6])
+    return text, error.start + size
+
+
+codecs.register_error("mail-extensions", _read_extension)
+
+
 def _strictly(raw: bytes, codec: str) -> str | None:
     try:
-        return raw.decode(codec)
+        return raw.decode(codec, "mail-extensions")
     except UnicodeError:
         return None
 
@@ -75,14 +103,21 @@ def _plausibility(sample: bytes, codec: str) -> float:
         in_latin_words = len(re.findall(r"[a-zA-Z][^\x00-\x7f][a-z]", text))
         return (usual - in_latin_words + sum(letter in commonest for letter in high)) / len(high)
     if codec == "cp1252":
-        return len(re.findall(_WESTERN, re.sub(r"[^\x00-\x7f]{3,}", "", text))) / len(high)
+        # Other scripts come out as runs of accents and signs. A rule drawn with one sign is no such run.
+        text = re.sub(_REPEATED, r"\1", text)
+        return len(re.findall(_WESTERN, re.sub(_RUN, "", text))) / max(1, len(re.findall(r"[^\x00-\x7f]", text)))
     words = re.findall(r"(?<!\w)[А-ЯЁ]?[а-яё]+(?!\w)", text)
     return 0.99 * sum(map(len, words)) / len(high)
 
 
-def guess_codec(raw: bytes) -> str:
+def _sample(raw: bytes) -> bytes:
+    """From where the text stops being ASCII, which in HTML is far down."""
     first = re.search(rb"[\x80-\xff]", raw)
-    sample = raw[max(0, first.start() - 1) if first else 0 :][:SAMPLE_BYTES]
+    return raw[max(0, first.start() - 1) if first else 0 :][:SAMPLE_BYTES]
+
+
+def guess_codec(raw: bytes) -> str:
+    sample = _sample(raw)
     scores = {codec: _plausibility(sample, codec) for codec in ("cp1252", *EAST_ASIAN, "cp1251", "koi8_r")}
     best = max(scores, key=lambda codec: scores[codec])
     return best if scores[best] > 0.6 else "cp1252"
@@ -91,7 +126,26 @@ def guess_codec(raw: bytes) -> str:
 def _decode_seven_bit(raw: bytes, codec: str) -> str:
     if re.search(rb"\x1b\$[B@]", raw) and not codec.startswith("iso2022"):
         codec = "iso2022_jp_ext"
-    return raw.decode(codec or "ascii", "replace")
+    return _strictly(raw, codec or "ascii") or raw.decode(codec or "ascii", "replace")
+
+
+def _bears_out(raw: bytes, text: str, codec: str) -> bool:
+    """Some charsets decode nearly any bytes, and are what a mailer says when it does not know."""
+    if codec == "cp1252":
+        return not re.search(_RUN, re.sub(_REPEATED, r"\1", text)) or _plausibility(_sample(raw), codec) > 0.3
+    has_private_use = codec in EAST_ASIAN and re.search("[\ue000-\uf8ff]", text)
+    return not has_private_use or guess_codec(raw) in (codec, "cp1252")
+
+
+def _partly_utf8(raw: bytes) -> str | None:
+    """A gateway may add its footer in another charset than the text's."""
+    lines = [(line, _strictly(line, "utf-8")) for line in raw.split(b"\n")]
+    others = b"\n".join(line for line, text in lines if text is None)
+    in_all, in_others = (len(re.findall(rb"[\x80-\xff]", piece)) for piece in (raw, others))
+    if in_all - in_others < in_all / 4:
+        return None
+    codec = guess_codec(others)
+    return "\n".join(text or _nearly(line, "utf-8") or line.decode(codec, "replace") for line, text in lines)
 
 
 def decode_text(raw: bytes, label: str = "") -> str:
@@ -99,6 +153,10 @@ def decode_text(raw: bytes, label: str = "") -> str:
     codec = find_codec(label)
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not codec.startswith("utf-32"):
         return raw.decode("utf-16", "replace")
+    if codec == "utf-16" and raw[::2].count(0) > raw[1::2].count(0):
+        codec = "utf-16-be"
+    if codec in WINDOWS_TWINS and re.search(rb"[\x80-\x9f]", raw):
+        codec = WINDOWS_TWINS[codec]
     if codec.startswith(("utf-16", "utf-32")):
         if b"\0" in raw or not raw.isascii():
             return raw.decode(codec, "replace")
@@ -110,11 +168,11 @@ def decode_text(raw: bytes, label: str = "") -> str:
     # Valid UTF-8 is hardly ever an accident, except for a word or two in a double-byte charset.
     if as_utf8 and not (as_labelled and codec in MULTIBYTE and len(raw) < 40 and max(as_utf8) < "\u0800"):
         return as_utf8.lstrip("\ufeff")
-    if as_labelled and (codec != "cp1252" or _plausibility(raw[:SAMPLE_BYTES], codec) > 0.3):
+    if as_labelled and _bears_out(raw, as_labelled, codec):
         return as_labelled
-    if codec and codec != "cp1252" and (text := _nearly(raw, codec)):
+    if codec not in ("", "cp1252") and not as_labelled and (text := _nearly(raw, codec)):
         return text
-    return _nearly(raw, "utf-8") or raw.decode(guess_codec(raw), "replace")
+    return _nearly(raw, "utf-8") or _partly_utf8(raw) or raw.decode(guess_codec(raw), "replace")
 
 
 def decode_base64(raw: bytes) -> bytes:

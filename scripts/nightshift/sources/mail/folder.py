@@ -12,7 +12,9 @@ from typing import Any, BinaryIO
 from nightshift.core.errors import Failure, explain
 from nightshift.sources.mail.accounts import FILES, MAX_MESSAGE_BYTES, Entry, Fetched, Listing, Unreadable
 
-_SEPARATOR = re.compile(rb"(?:\xef\xbb\xbf)?From \S* .*\d:\d\d")
+# With a year, so that "From 9:00 to 10:30" in a text is none. Some programs write neither sender nor date.
+_SEPARATOR = re.compile(rb"(?:\xef\xbb\xbf)?From (?:\S* (?=.*\b\d{4}\b).*\d:\d\d|-? ?\r?\n)")
+_OTHER_FORMATS = r"(?i)\.(?:emlx|msg|pst|ost|olm)$|/\d+$"
 # Mail programs rewrite these lines in an mbox as the user reads.
 _FLAG_LINES = (b"Status:", b"X-Status:", b"X-Keywords:", b"X-UID:", b"X-IMAP", b"X-Mozilla-", b"Content-Length:")
 
@@ -79,6 +81,10 @@ class FolderMailbox:
 
     def places(self) -> list[str]:
         mboxes = [self.pack(path) for path, in_maildir in self.files() if not in_maildir and _is_mbox(Path(path))]
+        if not mboxes and self.path.is_dir() and not any(self.file_entries()):
+            for path, _ in self.files():
+                if re.search(_OTHER_FORMATS, path):  # Silence would pass for an empty mailbox.
+                    raise Failure(f"{path} is in a format that is not read; export the mail as mbox or .eml files")
         return sorted(mboxes) + ([] if mboxes and self.path.is_file() else [FILES])
 
     def listing(self, place: str, cursor: dict[str, Any], since: float) -> Listing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from html.parser import HTMLParser
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ UNSEEN = {"style", "script", "title", "template", "svg", "xml", "select"}
 PARAGRAPHS = {"p", "div", "table", "ul", "ol", "dl", "blockquote", "pre", "hr", "center", "section", "article"}
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 LINES = {"tr", "li", "dt", "dd", "caption", "figcaption", "header", "footer", "address"}
-CLOSED_BY_THEIR_LIKE = {"p", "li", "td", "tr", "a"}
+CLOSED_BY_THEIR_LIKE = {"p", "li", "a"}
+CLOSED_IN_A_TABLE = {"td": ("td", "th"), "th": ("td", "th"), "tr": ("tr",)}
 MAX_DEPTH, MAX_INDENTS = 400, 8
+MAX_PREHEADER_CHARS = 400  # What is named like a preheader and holds more is a box around the text.
 # Not font-size:0, which layouts put on the boxes around their visible text.
 _HIDING_STYLE = r"""(?ix) (?<![\w-]) (?: display\s*:\s*none | visibility\s*:\s*hidden
     | (?:opacity|max-height)\s*:\s*0(?![.\d]*[1-9]) | height\s*:\s*0(?![.\d]*[1-9]) (?=.*overflow\s*:\s*hidden) )"""
-_HIDING_CLASS = r"(?i)pre-?header|preview[-_]?text|(?:^|\s)preview(?:\s|$)"
+_PREHEADER_CLASS = r"(?i)pre-?header|preview[-_]?text|(?:^|\s)preview(?:\s|$)"
 # Preheaders are padded with these. Joiners between other letters belong to emoji and to Persian.
 _PADDING = "[\u200b\u034f\u00ad\ufeff\u2060]|(?<![^\\s -~\u200b-\u200d\u034f])[\u200c\u200d]"
 
@@ -31,6 +34,7 @@ class _Open(NamedTuple):
     hidden: bool
     start: int  # Where its content begins in the output.
     href: str
+    named_preheader: bool
 
 
 def drop_padding(text: str) -> str:
@@ -45,9 +49,12 @@ def tidy(text: str) -> str:
 def _is_hidden(tag: str, attributes: dict[str, str]) -> bool:
     if tag in ("html", "body"):
         return False
-    named = f"{attributes.get('class', '')} {attributes.get('id', '')}"
     styled = re.search(_HIDING_STYLE, attributes.get("style", "")[:2000])
-    return tag in UNSEEN or "hidden" in attributes or bool(styled or re.search(_HIDING_CLASS, named))
+    return tag in UNSEEN or "hidden" in attributes or bool(styled)
+
+
+def _fits_a_preheader(content: str) -> bool:
+    return len(re.sub(r"\]\(http[^()\s]*\)|\s", "", content[:10_000])) <= MAX_PREHEADER_CHARS
 
 
 class _Reader(HTMLParser):
@@ -56,7 +63,9 @@ class _Reader(HTMLParser):
         self.markdown, self.heed_styles = markdown, heed_styles
         self.out: list[str] = []
         self.open: list[_Open] = []
+        self.depths: Counter[str] = Counter()  # How many of each tag are open.
         self.links: list[tuple[str, str]] = []
+        self.captions: list[str] = []
 
     @property
     def hidden(self) -> bool:
@@ -75,26 +84,42 @@ class _Reader(HTMLParser):
         elif tag in ("td", "th"):
             self.handle_data(" ")
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+    def close_implied(self, tag: str) -> None:
+        """Close what the start of `tag` ends, where its own end tag is left out."""
+        ended = CLOSED_IN_A_TABLE.get(tag, ())
+        if any(self.depths[name] for name in ended):
+            nearest = next(element.tag for element in reversed(self.open) if element.tag in (*ended, "table"))
+            if nearest != "table":
+                self.handle_endtag(nearest)
         if self.open and (top := self.open[-1].tag) in CLOSED_BY_THEIR_LIKE:
             ends_paragraph = top == "p" and (tag in PARAGRAPHS or tag in HEADINGS)
             if top == tag or ends_paragraph:
                 self.handle_endtag(top)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.close_implied(tag)
         attributes = {name: value or "" for name, value in attrs}
         hidden = self.hidden or _is_hidden(tag, attributes if self.heed_styles else {})
         if not hidden:
             self.separate(tag)
             self.out += ["\n"] if tag == "br" else []
-        if tag not in VOID and len(self.open) < MAX_DEPTH:
-            self.open.append(_Open(tag, hidden, len(self.out), attributes.get("href", "").strip()))
+            self.captions += attributes.get("alt", "").split() if tag == "img" else []
+        if tag not in VOID and (len(self.open) < MAX_DEPTH or hidden != self.hidden):
+            names = f"{attributes.get('class', '')} {attributes.get('id', '')}"
+            is_named = self.heed_styles and tag not in ("html", "body") and bool(re.search(_PREHEADER_CLASS, names))
+            self.open.append(_Open(tag, hidden, len(self.out), attributes.get("href", "").strip(), is_named))
+            self.depths[tag] += 1
 
     def handle_endtag(self, tag: str) -> None:
-        if any(element.tag == tag for element in reversed(self.open)):
+        if self.depths[tag]:
             while self.close_element().tag != tag:
                 pass
 
     def close_element(self) -> _Open:
         element = self.open.pop()
+        self.depths[element.tag] -= 1
+        if element.named_preheader and _fits_a_preheader("".join(self.out[element.start :])):
+            del self.out[element.start :]
         if not element.hidden:
             if element.tag in HEADINGS or element.tag in ("a", "li", "blockquote", "pre"):
                 self.out[element.start :] = [self.dress(element, "".join(self.out[element.start :]))]
@@ -102,7 +127,7 @@ class _Reader(HTMLParser):
         return element
 
     def dress(self, element: _Open, content: str) -> str:
-        if sum(outer.tag == element.tag for outer in self.open) >= MAX_INDENTS:
+        if self.depths[element.tag] >= MAX_INDENTS:
             return content
         words = " ".join(content.split())
         if element.tag == "a" and words:
@@ -125,7 +150,7 @@ class _Reader(HTMLParser):
         if self.hidden:
             return
         data = drop_padding(data)
-        if not any(element.tag == "pre" for element in self.open):
+        if not self.depths["pre"]:
             data = re.sub(r"\s+", " ", data)
             if not self.out or self.out[-1].endswith((" ", "\n")):
                 data = data.lstrip(" ")
@@ -138,10 +163,18 @@ def _read(html: str, markdown: bool, heed_styles: bool) -> Page:
     reader.close()
     while reader.open:
         reader.close_element()
-    return Page(tidy("".join(reader.out)), reader.links)
+    # Some mail is all pictures, and has words only in their descriptions.
+    return Page(tidy("".join(reader.out)) or " ".join(reader.captions), reader.links)
+
+
+def _join_surrogates(found: re.Match[str]) -> str:
+    return chr(0x10000 + (int(found[1]) - 0xD800 << 10) + int(found[2]) - 0xDC00)
 
 
 def read_html(html: str, *, markdown: bool) -> Page:
+    html = re.sub(r"&#(55[23]\d\d);&#(5[67]\d{3});", _join_surrogates, html)  # An emoji, written in two halves.
+    html = re.sub(r"(?i)</br\s*>", "<br>", html)
+    html = re.sub(r"(?<!\]>)<!---?>", "", html)  # An empty comment, unless it ends one of Outlook's conditions.
     # In some Python releases the parser raises on Word's <![if ...]>, and takes minutes over tags that never close.
     html = re.sub(r"<!\[(?:[^<>]{0,200}>)?", "", html)
     html = re.sub(r"""<(?!!--|(?:[^<>"]|"[^"]{0,2000}"){0,2000}>|[^<>]*>)""", "&lt;", html)

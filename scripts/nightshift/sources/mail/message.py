@@ -15,15 +15,17 @@ from nightshift.core.clock import parse_time
 from nightshift.core.errors import Failure
 from nightshift.core.files import decode
 from nightshift.core.text import one_line, printable
-from nightshift.sources.mail.charsets import decode_base64, decode_text, decode_words, hide_words
+from nightshift.sources.mail.charsets import decode_base64, decode_text, decode_words, find_codec, hide_words
 from nightshift.sources.mail.markup import read_html, tidy
 
 MAX_HEADER_CHARS = 4000
 MAX_PART_CHARS = 1_000_000
 MAX_NESTING = 20
+TEXT_KINDS = ("text/plain", "text/html", "text/enriched", "text/richtext", "text/markdown")
 STUB_CHARS = 500  # A plain part this short may only say "open this in another program".
-_HEADER_LINE = rb"([!-9;-~]+)[ \t]*:"
-_ADDRESS = r"""[^\s<>(),;:"@]{1,200}@[^\s<>(),;:"]+"""
+_HEADER_LINE = rb"([!-9;-~]+)[ \t]*:(?!//)"
+_ADDRESS = r"""[^\s<>()\[\],;:"@]{1,200}@(?:\[[\d.]+\]|[^\s<>()\[\],;:"]+)"""
+_LEFTOVER_HTML = r"(?i)</(?:p|div|td|table|a)>|<br ?/?>|&(?:nbsp|amp|zwnj|#\d+);"
 
 
 class Body(NamedTuple):
@@ -53,7 +55,10 @@ def _repair(raw: bytes) -> bytes:
     raw = raw.removeprefix(b"\xef\xbb\xbf").lstrip()
     if b"\n" not in raw[:2000]:
         raw = raw.replace(b"\r", b"\n")
-    gap = re.search(rb"\n\r*\n", raw)
+    # A parameter on a line of its own, without the indent, also in a part's headers.
+    raw = re.sub(rb"(?i)\n(?=(?:charset|boundary)=[^\n]*\n(?:content-|\r?\n))(?:(?<=;\n)|(?<=;\r\n))", b"\n ", raw)
+    # The line that ends the headers may have spaces in it.
+    gap = re.search(rb"\n\r*\n|\n[ \t]+\r*\n(?![ \t]|" + _HEADER_LINE + rb")", raw)
     end = gap.start() if gap else len(raw)
     lines = [line.rstrip(b"\r") for line in raw[:end].split(b"\n")]
     if re.match(rb">?From (?![ \t]*:)", lines[0]):
@@ -77,7 +82,7 @@ def _raw_headers(part: Message) -> dict[str, bytes]:
 
 
 def _parameter(header: bytes, name: str) -> str:
-    found = re.search(rf"""(?i)\b{name}\s*=\s*["']*([^\s"';,]+)""", header.decode("latin-1"))
+    found = re.search(rf"""(?i)\b{name}(?:\*=[\w-]*'\w*'|\s*=\s*[\\"']*)([^\s\\"';,(]+)""", header.decode("latin-1"))
     return found[1].lower() if found else ""
 
 
@@ -91,10 +96,10 @@ def _payload(part: Message, encoding: bytes) -> bytes:
     if not isinstance(raw, bytes):
         return b""
     if name.startswith(b"quot"):
-        return binascii.a2b_qp(re.sub(rb"=[ \t]+(?=\r?\n)", b"=", raw))
+        return binascii.a2b_qp(re.sub(rb"=[ \t]+(?=\r?\n)", b"=", re.sub(rb"=(?==)", b"=3D", raw)))
     if name.startswith(b"base64"):
         # A list server may have added a plain footer, or a gateway may have decoded the whole.
-        prose = re.search(rb"(?m)^(?:[-_]{2}|.*?\w \w+ \w)", raw)
+        prose = re.search(rb"(?m)^(?:[-_]{2}|.*?(?:\w \w+ \w|: |://|[\x80-\xff]{2}))", raw)
         end = prose.start() if prose else len(raw)
         return decode_base64(raw[:end]) + raw[end:]
     return raw
@@ -119,9 +124,14 @@ def _unflow(text: str, delete_space: bool) -> str:
 
 def _text_body(raw: bytes, kind: str, content_type: bytes) -> Body:
     charset = _parameter(content_type, "charset")
-    if kind == "text/html" and not charset:
-        charset = _parameter(raw[:4000], "charset")
-    text = re.sub(r"\r+\n?", "\n", decode_text(raw, charset)[:MAX_PART_CHARS])
+    if kind == "text/html":
+        raw = re.sub(rb";base64,[A-Za-z0-9+/=\r\n]{200,}", b"", raw)  # One embedded picture can exceed MAX_PART_CHARS.
+        if not find_codec(charset) and (meta := re.search(rb"(?i)<meta[^<>]{0,200}charset[^<>]{0,200}", raw)):
+            charset = _parameter(meta[0], "charset")
+    text = re.sub(r"\r+\n?|[\v\f]", "\n", decode_text(raw, charset)[:MAX_PART_CHARS])
+    if kind == "text/calendar":
+        fields = re.findall(r"(?m)^(?:SUMMARY|LOCATION|DESCRIPTION)[^:\n]*:(.*)", re.sub(r"\n[ \t]", "", text))
+        return Body(re.sub(r"\\([,;\\])", r"\1", "\n".join(fields).replace("\\n", "\n")))
     if kind == "text/html" or re.match(r"(?i)\s*<(?:!doctype html|html)\b", text):
         return Body(html=text)
     if kind in ("text/enriched", "text/richtext"):
@@ -147,8 +157,8 @@ def _status_text(block: Message) -> str:
     return "".join(fields) + _text_body(_payload(block, b""), "text/plain", b"").plain
 
 
-def _bodies(part: Message, fallback: bool, depth: int = 0) -> Iterator[Body]:
-    """With `fallback`, inline files, delivery reports and enclosed messages count as text too."""
+def _bodies(part: Message, fallback: bool, depth: int = 0, is_first: bool = True) -> Iterator[Body]:
+    """With `fallback`, inline files, invitations, delivery reports and attached messages count as text too."""
     headers = _raw_headers(part)
     content_type, disposition = headers.get("content-type", b""), headers.get("content-disposition", b"").lower()
     named = re.match(r'"?([\w.+-]+/[\w.+-]+)', content_type.decode("latin-1").lower())
@@ -156,7 +166,8 @@ def _bodies(part: Message, fallback: bool, depth: int = 0) -> Iterator[Body]:
     if depth > MAX_NESTING:
         return
     if kind.startswith("multipart/"):
-        found = [list(_bodies(child, fallback, depth + 1)) for child in _children(part, headers)]
+        children = enumerate(_children(part, headers))
+        found = [list(_bodies(child, fallback, depth + 1, is_first and not number)) for number, child in children]
         if kind == "multipart/alternative":
             plains = ("\n\n".join(body.plain for body in bodies if body.plain) for bodies in found)
             htmls = ("<p>".join(body.html for body in bodies if body.html) for bodies in reversed(found))
@@ -164,13 +175,15 @@ def _bodies(part: Message, fallback: bool, depth: int = 0) -> Iterator[Body]:
         else:
             yield from (body for bodies in found for body in bodies)
     elif kind in ("message/rfc822", "message/global"):
-        for enclosed in _children(part, headers) if fallback else []:
-            yield from _bodies(enclosed, fallback, depth + 1)
+        for enclosed in _children(part, headers) if fallback or disposition.startswith(b"inline") else []:
+            is_encoded = b"base64" in headers.get("content-transfer-encoding", b"").lower() and not enclosed.keys()
+            message = message_from_bytes(_payload(enclosed, b"base64")) if is_encoded else enclosed
+            yield from _bodies(message, fallback, depth + 1)
     elif kind == "message/delivery-status" and fallback:
         yield Body("\n\n".join(map(_status_text, _children(part, headers))))
-    elif kind in ("text/plain", "text/html", "text/enriched", "text/richtext", "text/markdown"):
+    elif kind in TEXT_KINDS or (kind == "text/calendar" and fallback):
         is_file = re.search(rb"(?i)name[*\d]*\s*=", disposition + content_type)
-        if not disposition.startswith(b"attachment") and (fallback or not is_file):
+        if not disposition.startswith(b"attachment") and (fallback or is_first or not is_file):
             yield _text_body(_payload(part, headers.get("content-transfer-encoding", b"")), kind, content_type)
 
 
@@ -180,11 +193,14 @@ def _clean(text: str) -> str:
 
 def parse_sender(header: str) -> tuple[str, str]:
     """Return the name and address of the first mailbox. An unquoted comma or @ in a name is part of the name."""
+    header = re.sub(r"^([\w.+-]+) at ([\w-]+\.[\w.-]+)(?= \(|$)", r"\1@\2", header)  # As list archives write it.
+    header = re.sub(r"<<([^<>]*)>>|\[mailto:([^<>\[\]]*)\]", r"<\1\2>", header)
     shape = re.sub(r'"(?:\\.|[^"\\])*"(?!@)', lambda found: "_" * len(found[0]), hide_words(header))
     comment = re.search(r"\(([^<>]*)\)", shape)
     shape = re.sub(r"\([^()]*\)", lambda found: " " * len(found[0]), shape)
-    angled, bare = re.search(r"<([^<>]*)(?:>|$)", shape), re.search(rf'(?:"[^"]*"@[\w.-]+|{_ADDRESS})', shape)
-    if bare and (not angled or "," in shape[bare.end() : angled.start()]):
+    angled = re.search(r"<([^<>@]*@[^<>]*)(?:>|$)", shape) or re.search(r"<([^<>]*)(?:>|$)", shape)
+    bare = re.search(rf'(?:"[^"]*"@[\w.-]+|{_ADDRESS})', shape)
+    if bare and (not angled or ("," in shape[bare.end() : angled.start()] and "." in bare[0].rpartition("@")[2])):
         name, address = header[: bare.start()], header[bare.start() : bare.end()]
     elif angled:
         name, address = header[: angled.start()], header[angled.start(1) : angled.end(1)]
@@ -224,11 +240,21 @@ def parse_mail(raw: bytes) -> Mail:
     return Mail(_clean(headers.get("subject", "")), name, address, date, cleaned, bodies)
 
 
+def best_text(body: Body) -> str:
+    """The plain form, unless it is missing, a stub, or a careless copy of the HTML."""
+    words = re.sub(r"https?://\S+", "", body.plain).strip()
+    is_short, leftover = len(words) < STUB_CHARS, re.search(_LEFTOVER_HTML, words)
+    if not body.html or not (is_short or leftover):
+        return body.plain
+    seen = read_html(body.html, markdown=False).text
+    is_stub = is_short and (len(seen) > 3 * len(words) or ("HTML" in words.upper() and "HTML" not in seen.upper()))
+    return seen if seen and (is_stub or (leftover and leftover[0] not in seen)) else body.plain
+
+
 def plain_text(mail: Mail) -> str:
-    """The plain parts, with the HTML's text where a plain part is missing or a stub."""
-    texts = []
-    for body in mail.bodies:
-        plain = body.plain.strip()
-        seen = read_html(body.html, markdown=False).text if body.html and len(plain) < STUB_CHARS else ""
-        texts.append(seen if len(seen) > 3 * len(plain) else body.plain)
-    return tidy(printable("\n\n".join(texts)))
+    return tidy(printable("\n\n".join(map(best_text, mail.bodies))))
+
+
+def every_text(mail: Mail) -> str:
+    """Both forms of each part, for a search: a stub that is not known as one must not hide a word."""
+    return "\n".join(f"{body.plain}\n{read_html(body.html, markdown=False).text}" for body in mail.bodies)
