@@ -314,7 +314,7 @@ def change(context: Context, settings: Settings, topic: Topic, args: argparse.Na
         return save_topic(context, topic, topic._replace(status=RESEARCHING))
     if args.command == "add":
         require(topic, RESEARCHING, EVALUATING)
-        notes = topics.split_page(given_text(context, args))[1].strip()
+        notes = topics.without_front_matter(given_text(context, args))
         after = add_round(context, settings, topic, notes)
         if after == topic:
             print("These notes are today's last round already, so nothing was added.", file=sys.stderr)

@@ -334,6 +334,7 @@ def test_other_parsers_test_mail(name):
         ("https://example.org/a?who=ada%40example.org&p=2", "https://example.org/a?p=2"),
         ("https://open.substack.com/pub/a/p/b?r=1x&token=abc", "https://open.substack.com/pub/a/p/b"),
         ("https://www.google.com/url?q=https://example.org/a%3Futm_medium%3Dx", "https://example.org/a"),
+        ("https://tracking.example.org/CL0/https:%2F%2Fexample.org%2Fa%3Futm_id=1/1/0100/x=", "https://example.org/a"),
         ("https://link.mail.beehiiv.com/ss/c/abc", ""),
         ("https://u1.ct.sendgrid.net/ls/click?upn=abc", ""),
         ("https://a.us1.list-manage.com/track/click?u=1&id=2&e=3", ""),
@@ -371,11 +372,11 @@ def test_an_html_issue_becomes_clean_markdown():
     <span class="preheader">Teaser</span>&zwnj;&nbsp;&#847;&zwnj;<img src="https://example.org/p.gif" width=1>
     <table><tr><td style="font-size:0"><h1>Big <i>news</i></h1><p style="opacity:0.9">Read
     <a href="https://example.org/a?utm_source=n">this</a> and <a href="https://click.example.org/x">that</a>.
-    <ul><li>one<li>two</ul><blockquote>Quoted</blockquote><pre>a  b\n c</pre>
+    <ul><li>one<li>two</ul><ol><li>step</ol><blockquote>Quoted</blockquote><pre>a  b\n c</pre>
     <a href="https://example.org/p/1?utm_id=1">View in browser</a></td></tr></table>"""
     issue = read_issue(parse_mail(letter("s", html, kind="html")))
     assert issue.text == (
-        "### Big news\n\nRead [this](https://example.org/a) and that.\n\n- one\n- two\n\n> Quoted\n\n"
+        "### Big news\n\nRead [this](https://example.org/a) and that.\n\n- one\n- two\n\n1. step\n\n> Quoted\n\n"
         "    a  b\n     c\n\n[View in browser](https://example.org/p/1)"
     )
     assert (issue.url, issue.paywalled) == ("https://example.org/p/1", False)

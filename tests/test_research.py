@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from nightshift.reading.novelty import divergence
+from nightshift.reading.topics import without_front_matter
 from support.home import QUIET, snapshot
 from support.research_notes import FRESH_ROUNDS, TOPICS
 
@@ -154,3 +155,10 @@ def test_wakes_stop_on_a_topic_that_brings_nothing_or_never_settles(home):
     home.fake_agent("No JSON here.")
     on_day(home, 11, code=1)
     assert "nothing was added" in home.sent[-1]
+
+
+@pytest.mark.parametrize("opening", ["Silica lowers expansion.", "- Silica", "## Silica", "Found: silica\nIt helps."])
+def test_notes_that_open_with_a_rule_lose_nothing(opening):
+    notes = f"---\n{opening}\n---\nSodium crazes."
+    assert without_front_matter(notes) == notes
+    assert without_front_matter(f"---\nround: 1\ntags:\n  - a\n---\n\n{notes}\n") == notes

@@ -43,7 +43,8 @@ def clean_url(url: str) -> str:
     if parts.scheme not in ("http", "https") or not host:
         return ""
     is_tracker = re.search(_TRACKING_HOST, host) or re.search(_TRACKING_PATH, f"{parts.path}?{parts.query}")
-    for name, value in parse_qsl(parts.query):
+    in_path = re.match(r"/C?L0/(https?(?::|%3A)%2F%2F[^/]+)/", parts.path)  # Amazon SES puts the target there.
+    for name, value in [("url", unquote(in_path[1]))] if in_path else parse_qsl(parts.query):
         is_target = name.lower() in _REDIRECT_PARAMETERS or (name, parts.path) == ("q", "/url")
         if is_target and value.startswith(("http://", "https://")) and len(url) < 4000:
             return clean_url(re.sub(r"[\s()<>]", lambda found: f"%{ord(found[0]) % 256:02X}", value))

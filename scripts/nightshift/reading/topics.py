@@ -48,6 +48,13 @@ def split_page(text: str) -> tuple[str, str]:
     return (found[1], text[found.end() :]) if found else ("", text)
 
 
+def without_front_matter(notes: str) -> str:
+    """Notes may also open with a rule. What stands between that and the next is text, unless it is all fields."""
+    front, rest = split_page(notes)
+    are_fields = all(re.match(r"[\w-]+:(?: |$)|[ \t#]|- |$", line) for line in front.splitlines())
+    return (rest if are_fields and re.match(r"[\w-]+:", front) else notes).strip()
+
+
 def _entry(key: str) -> str:
     """A key's line, and the lines below it that belong to its value."""
     return rf"(?mi)^{key}[ \t]*:(.*\n(?:\n*(?:[ \t]+[^#\s]|- ).*\n)*)"
@@ -184,4 +191,4 @@ def save_page(path: Path, text: str) -> None:
 def read_notes(topic: Topic) -> dict[Path, str]:
     """Every note in the topic's folder, the user's own among them, without its front matter."""
     paths = (path for path in list_folder(topic.folder) if path.suffix.lower() == ".md" and path.name != INDEX)
-    return {path: split_page(read_text(path) or "")[1].strip() for path in paths if path.is_file()}
+    return {path: without_front_matter(read_text(path) or "") for path in paths if path.is_file()}

@@ -143,7 +143,8 @@ class _Reader(HTMLParser):
             label = words.replace("[", "(").replace("]", ")")
             return content.replace(content.strip(), f"[{label}]({target})", 1)
         if element.tag == "li":
-            return "- " + tidy(content).strip().replace("\n", "\n  ")
+            mark = "1. " if self.open and self.open[-1].tag == "ol" else "- "  # Markdown does the counting.
+            return mark + tidy(content).strip().replace("\n", "\n" + " " * len(mark))
         return re.sub(r"(?m)^", "> " if element.tag == "blockquote" else "    ", tidy(content))
 
     def handle_data(self, data: str) -> None:
