@@ -20,11 +20,11 @@ from nightshift.dream.stance import CONFIRMS, DENIAL_SHARE, SHORT_TERMS, Yardsti
 from nightshift.dream.voices import Voices
 from nightshift.sources.history import Message
 
-BASE_SHARE = 0.22  # Of a claim's weight, for a loose match in a history of up to SMALL_HISTORY messages.
-SHARE_PER_DECADE = 0.16  # Ten times the messages bring ten times the chance meetings of words.
+BASE_SHARE = 0.20  # Of a claim's weight, for a loose match in a history of up to SMALL_HISTORY messages.
+SHARE_PER_DECADE = 0.19  # Ten times the messages bring ten times the chance meetings of words.
 SMALL_HISTORY = 1000
 CLOSE_SHARE = 0.52  # A match this close always counts, where the history allows it.
-LOOSE_MATCHES, LOOSE_TO_BEST = 4, 0.6  # A looser one must be among the best few, and near the very best.
+LOOSE_MATCHES, LOOSE_TO_BEST = 5, 0.6  # A looser one must be among the best few, and near the very best.
 PRIOR_MESSAGES = 50  # In a new home, a word said four times is not yet a common word.
 UNSAID_WEIGHT = 0.7  # A word that nobody ever used is most likely the extractor's own.
 RECENT_MESSAGES = 500
