@@ -17,6 +17,7 @@ from nightshift.core.clock import parse_day
 from nightshift.core.context import Context, load_context
 from nightshift.core.errors import UsageError
 from nightshift.core.files import decode, write_atomic
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.secrets import masker
 from nightshift.core.text import columns, count, one_line, printable, shorten
 from nightshift.store import memory
@@ -46,6 +47,8 @@ def clean(context: Context, title: str, content: str) -> tuple[str, str]:
         raise UsageError(
             f"an entry holds at most {MAX_ENTRY_CHARS:,} characters; save the text as a file and log its path"
         )
+    if not without_forgotten(context.home, [f"{title}\n{content}"]):
+        raise UsageError("this holds words that were forgotten; to allow them again, see forget.py --lift")
     mask = masker(context.home)
     title, content = mask(one_line(printable(title))), mask(printable(content).strip())
     if not title:
@@ -151,7 +154,11 @@ def read_import(name: str) -> list[tuple[str, dict[str, object]]]:
 def import_file(context: Context, args: argparse.Namespace) -> tuple[object, str]:
     """All or nothing: every record is checked before the first is stored."""
     mask, records = masker(context.home), []
-    for place, row in progress(read_import(args.import_from), "records"):
+    rows = read_import(args.import_from)
+    allowed = without_forgotten(context.home, rows, lambda row: f"{row[1].get('title')}\n{row[1].get('content')}")
+    if len(allowed) < len(rows):
+        print(f"memlog: left out {count(len(rows) - len(allowed), 'record')} with forgotten words", file=sys.stderr)
+    for place, row in progress(allowed, "records"):
         try:
             records.append(parse_record(row, context.now, mask))
         except UsageError as error:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.clock import iso_time, start_of_day
 from nightshift.core.context import Context
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.secrets import masker
 from nightshift.core.text import one_line, printable
 from nightshift.core.words import fold, stem, words
@@ -68,6 +69,7 @@ def search(
         return []
     matcher, wanted = Matcher(question), max(CANDIDATES, 2 * limit)
     notes = [note for note in _read_notes(context, layers) if not since or note.at[:10] >= since.isoformat()]
+    notes = without_forgotten(context.home, notes, lambda note: note.text)  # MEMORY.md may still hold it.
     folded = [fold(note.text) for note in notes]
     holding = [_texts_holding(folded, term) for term in question.terms]
     with open_history(context) if "history" in layers else nullcontext() as history:
