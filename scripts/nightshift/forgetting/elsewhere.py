@@ -1,0 +1,148 @@
+"""Find the copies that are not ours to erase, and say how each can be removed. Everything here is only read."""
+
+from __future__ import annotations
+
+import glob
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.cli import progress
+from nightshift.core.context import Context
+from nightshift.core.errors import Failure, explain
+from nightshift.core.home import state_dir
+from nightshift.core.phrases import Finder
+from nightshift.core.settings import settings_path
+from nightshift.core.text import count
+from nightshift.dream.facts import OURS, find_origin, stored_facts
+from nightshift.dream.settings import DreamSettings
+from nightshift.forgetting import searching
+from nightshift.forgetting.registry import Store, owner
+from nightshift.sources.agents import find_openclaw
+from nightshift.sources.memory_files import TARGETS, read_entries
+from nightshift.sources.sqlite import column_names, open_read_only
+
+MAX_NAMED = 10
+EDIT = "edit or delete the file"
+TRANSCRIPT = "delete the session with the program that wrote it, or delete the file once the session has ended"
+
+
+class Foreign(NamedTuple):
+    path: Path
+    what: str
+    remedy: str
+    is_unread: bool = False
+
+
+def memory_paths(context: Context, dream: DreamSettings) -> list[Path]:
+    paths = [*(context.home / name for name, _, _ in TARGETS.values()), dream.memory_md, *dream.durable_paths]
+    return list(dict.fromkeys(filter(None, paths)))
+
+
+def _named(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else "")
+
+
+def _in_memory_file(path: Path, finder: Finder) -> Foreign | None:
+    numbers = [str(number) for number, entry in enumerate(read_entries(path), 1) if finder.holds(entry)]
+    remedy = 'ask the agent to remove it (memory tool, action "remove"), or edit the file while no chat is open'
+    return Foreign(path, f"entry {_named(numbers)}", remedy) if numbers else None
+
+
+def _in_fact_store(context: Context, dream: DreamSettings, path: Path, finder: Finder) -> Foreign | None:
+    origin = find_origin(context, dream)
+    if origin.path != path:
+        origin = origin._replace(kind="holographic", path=path)
+    facts = stored_facts(context, dream, origin)
+    if ids := [str(fact.id) for fact in facts if fact.store != OURS and finder.holds(fact.content)]:
+        by_agent = 'ask the agent to remove it (fact_store tool, action "remove", or "forget" where there is one)'
+        return Foreign(path, f"fact {_named(ids)}", by_agent if origin.kind == "holographic" else "delete it there")
+    return _in_file(path, "traces in the fact store", "rebuild or VACUUM the store while Hermes is stopped", finder)
+
+
+def _in_history(path: Path, finder: Finder) -> Foreign | None:
+    """Every row counts here: tool output, reasoning and undone turns too."""
+    sessions: dict[str, None] = {}
+    with open_read_only(path) as db:
+        for table, key in (("messages", "session_id"), ("sessions", "id")):
+            if db and key in column_names(db, table):
+                for session, *values in db.execute(f"SELECT {key}, * FROM {table}"):
+                    if finder.holds("\n0\n".join(value for value in values if isinstance(value, str))):
+                        sessions[str(session)] = None
+    if not sessions:
+        return None
+    command = f"hermes sessions delete {shlex.quote(next(iter(sessions))) if len(sessions) == 1 else 'ID'}"
+    return Foreign(
+        path,
+        f"{count(len(sessions), 'session')}: {_named(list(sessions))}",
+        f"`{command}` deletes a whole session; `hermes sessions optimize` then clears the freed space",
+    )
+
+
+def _in_file(path: Path, what: str, remedy: str, finder: Finder) -> Foreign | None:
+    is_database = searching.is_database(path)
+    holds = searching.tables_holding(path, finder) if is_database else searching.file_holds(path, finder)
+    return Foreign(path, what, remedy) if holds else None
+
+
+def _places(context: Context, dream: DreamSettings) -> Iterator[tuple[Path, bool, str, str]]:
+    """Each folder, whether to look below it, what its files are, and their remedy."""
+    home = context.home
+    yield home / "sessions", True, "a transcript", TRANSCRIPT
+    yield home / "memories", False, "a copy of a memory file", EDIT
+    yield dream.pending_dir or home / "pending", True, "a write that waits for approval", "reject it in Hermes"
+    yield home / "logs", True, "a log of Hermes", EDIT
+    yield home / "cron", True, "another cron job or its log", "`hermes cron edit` or `remove` the job; delete a log"
+    yield home / "skills", True, "a skill, or a backup of skills", EDIT
+    for folder in ("backups", "state-snapshots"):
+        yield home / folder, True, "a backup of Hermes", "delete the backup"
+    for folder, deep in (("", False), ("memory", True), ("status", False)):
+        yield home / "workspace" / folder, deep, "a note in the workspace", EDIT
+    if openclaw := find_openclaw(context):
+        for agent in searching.walk(openclaw.state_dir / "agents", deep=False):
+            yield agent / "sessions", True, "an OpenClaw transcript", TRANSCRIPT
+            yield agent / "agent", False, "an OpenClaw transcript", TRANSCRIPT
+    for pattern in context.settings.table.table("compress").paths("folders"):
+        for folder in glob.glob(str(pattern)) or [str(pattern)]:
+            yield Path(folder), True, "a transcript", TRANSCRIPT
+
+
+def find_elsewhere(
+    context: Context, dream: DreamSettings, registered: Sequence[Store], finder: Finder
+) -> list[Foreign]:
+    home, origin = context.home, find_origin(context, dream)
+    searches: dict[Path, Callable[[], Foreign | None]] = {
+        path: partial(_in_memory_file, path, finder) for path in memory_paths(context, dream)
+    }
+    for path in (*([] if origin.kind in (OURS, "none") else [origin.path]), home / "memory_store.db"):
+        searches[path] = partial(_in_fact_store, context, dream, path, finder)
+    searches[home / "state.db"] = partial(_in_history, home / "state.db", finder)
+    for name in ("SOUL.md", "config.yaml", "nightshift.json", "dreaming.json"):
+        searches[home / name] = partial(_in_file, home / name, "your settings", "edit the file", finder)
+    found: list[Foreign] = []
+
+    def unread(path: Path, error: Exception) -> Foreign:
+        return Foreign(path, "could not be searched", explain(error).removeprefix(f"{path}: "), is_unread=True)
+
+    places: list[tuple[Path, bool, str, str]] = []
+    try:
+        places += _places(context, dream)
+    except (Failure, OSError) as error:  # What was erased must still be reported.
+        found.append(unread(settings_path(home), error))
+    for folder, deep, what, remedy in places:
+        try:
+            for path in searching.walk(folder, deep=deep, skip=state_dir(home)):
+                if not path.name.endswith(searching.SIDE_FILES) and not owner(path, registered):
+                    searches.setdefault(path, partial(_in_file, path, what, remedy, finder))
+        except OSError as error:
+            found.append(unread(folder, error))
+    for path, search in progress(list(searches.items()), "other programs' files"):
+        try:
+            found += filter(None, [search() if path.is_file() else None])
+        except FileNotFoundError:
+            continue
+        except (Failure, OSError) as error:
+            found.append(unread(path, error))
+    return found
