@@ -32,7 +32,7 @@ _TOKEN = rf"\d+(?:[.,:]\d+)*|[{_RUN}]+|[^\W\d_{_RUN}][^\W_{_RUN}]*(?:'[^\W\d_]+)
 _ASCII_TOKEN = r"\d+(?:[.,:]\d+)*|[A-Za-z][A-Za-z0-9]*(?:'[A-Za-z]+)?|[.!?\n]+(?![a-z])|[,;:()~]|-+ "
 
 # For ASCII: letters to lower case, digits to 0, the rest to spaces. This and `split` are thrice as fast as a pattern.
-_LETTERS = "".join(each.lower() if each.isalpha() else "0" if each.isdigit() else " " for each in map(chr, range(128)))
+_LETTERS = re.sub(rb"[^a-z0]", b" ", re.sub(rb"\d", b"0", bytes(range(256)).lower()))
 
 
 class Token(NamedTuple):
@@ -277,7 +277,7 @@ class Language:
 def index_words(text: str) -> list[str]:
     """Split a text for `Language.terms_of`. This runs on every message, so it does as little as it can."""
     if text.isascii():
-        letters = text.translate(_LETTERS)
+        letters = text.encode().translate(_LETTERS).decode()
         if "0" not in letters:
             return letters.split()
         return re.findall(r"[a-z][a-z0-9]*|\d+(?:[.,:]\d+)*", text.lower())

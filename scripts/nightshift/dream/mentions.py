@@ -84,10 +84,10 @@ class Index:
             self.times.append(message.at)
             self.speakers.append(names.setdefault(message.speaker, message.speaker))
             self.recent.append(message)
-            if not message.conversation.shared:
+            if message.speaker not in self.private_speakers and not message.conversation.shared:
                 self.private_speakers.add(message.speaker)
             for holders in chain.from_iterable(map(postings.__getitem__, index_words(message.text))):
-                if holders[-1] != number:
+                if holders[-1] is not number:  # The very object, if it is there: faster than comparing.
                     holders.append(number)
         self._postings = postings.by_term
         for holders in self._postings.values():

@@ -90,7 +90,7 @@ class Bench:
             return Verdict(candidate, scored, REJECTED, "it is on the reject list", [], rejection=rejection)
         if danger := self._screen.danger(fact.content):
             return Verdict(candidate, scored, QUARANTINED, danger, [])
-        if not is_statement(fact.content) or not claim.terms:
+        if not claim.terms or not is_statement(fact.content):
             return Verdict(candidate, scored, NOT_A_FACT, "it is a command, a heading or a tag, not a statement", [])
         matches = self._memory.matches(claim)
         in_memory = any(match.is_known for _, match in matches) or any(
