@@ -91,6 +91,14 @@ def test_a_record_has_its_splits_and_unknown_is_not_zero(home):
     assert [line.split()[-1] for line in lines[:3]] == ["COST", "?", "$2.00+"]
 
 
+def test_an_answer_without_tokens_among_priced_ones_makes_the_cost_a_lower_bound(home):
+    at = epoch("2026-02-06T09:00Z")
+    refused = exchange(at + 1200, "Again", "", usage={}, stopReason="error")
+    agent_says(home, [exchange(at, "Hi", "Hello", cost=1), exchange(at + 600, "More", "Yes", usage={}), refused])
+    assert days(home, night(6))["02-06"]["unmetered_turns"] == 1
+    assert home.run(TOOL, "--table").stdout.splitlines()[1].endswith("$1.00+")
+
+
 def test_side_tasks_and_a_change_of_model_are_counted_once(home):
     home.chat("a", "2026-02-06T09:00Z", "Hi", "Hello", model="big", input_tokens=100)
     home.sql("state.db", "CREATE TABLE session_model_usage (session_id, model, task, input_tokens)")

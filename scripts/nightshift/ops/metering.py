@@ -42,6 +42,7 @@ class TurnRow(NamedTuple):
     started_by: str
     outcome: str
     may_be_logged: bool
+    has_own_spending: bool = False  # Never for Hermes, which meters sessions and not turns.
     duration_ms: int | None = None
     raw_lines: int | None = None
 
@@ -197,6 +198,13 @@ def _length(turn: TurnRow) -> int | None:
     return round((turn.ended_at - turn.at) * 1000) if turn.ended_at > turn.at and turn.outcome != PENDING else None
 
 
+def _is_unmetered(turn: TurnRow, metered: set[tuple[str, str]]) -> bool:
+    """OpenClaw meters each turn, so an answer without tokens is not covered by its neighbours' tokens."""
+    if turn.agent.startswith(OPENCLAW) and turn.outcome not in (ERROR, PENDING):
+        return not turn.has_own_spending
+    return (turn.agent, turn.source) not in metered
+
+
 def _figures(turns: Sequence[TurnRow], spending: Sequence[Spent]) -> Record:
     """With no turns and no spending the amounts are zero. With turns that nobody metered they are unknown."""
     tokens = {kind: sum(getattr(item, kind) for item in spending) for kind in TOKEN_KINDS}
@@ -206,7 +214,7 @@ def _figures(turns: Sequence[TurnRow], spending: Sequence[Spent]) -> Record:
         "turns": len(turns),
         "silent_turns": sum(turn.outcome == NO_REPLY for turn in turns),
         "failed_turns": sum(turn.outcome == ERROR for turn in turns),
-        "unmetered_turns": sum((turn.agent, turn.source) not in metered for turn in turns),
+        "unmetered_turns": sum(_is_unmetered(turn, metered) for turn in turns),
         "tokens": {**tokens, "total": sum(tokens.values())} if spending or not turns else None,
         "cost_usd": round(sum(costs), 6) if costs or not (turns or spending) else None,
         "unpriced_tokens": sum(sum(item[5:9]) for item in spending if item.cost is None),
@@ -241,7 +249,8 @@ def day_record(day: date, turns: Sequence[TurnRow], spending: Sequence[Spent]) -
 
 def _write_days(db: sqlite3.Connection, context: Context, first: date) -> None:
     since = start_of_day(first, context.zone)
-    query = f"SELECT {', '.join(TurnRow._fields[:-2])} FROM turns WHERE at >= ?"
+    has_spending = "EXISTS (SELECT 1 FROM spending WHERE turn = turns.key)"
+    query = f"SELECT {', '.join(TurnRow._fields[:-3])}, {has_spending} FROM turns WHERE at >= ?"
     stored = [TurnRow(*row) for row in db.execute(query, (since - DAY,))]
     logged = [LoggedTurn(*row) for row in db.execute("SELECT * FROM logged WHERE at >= ? ORDER BY at", (since - DAY,))]
     days: dict[date, tuple[list[TurnRow], list[Spent]]] = {}
