@@ -27,14 +27,13 @@ from nightshift.core.home import find_home
 from nightshift.core.jobs import find_job, load_jobs
 from nightshift.core.packages import restart_if_bare
 from nightshift.core.screen import fence, screen
-from nightshift.core.secrets import masker
 from nightshift.core.table import suggest
 from nightshift.core.text import one_line, printable, shorten
 from nightshift.health import summary
 from nightshift.memory.question import MAX_QUESTION_CHARS, parse_question
 from nightshift.memory.ranking import Matcher
 from nightshift.memory.search import search
-from nightshift.ops.masking import masked
+from nightshift.ops.masking import joint_masker, masked
 from nightshift.ops.mcp import Message, Server, Tool, serve
 from nightshift.ops.metering import update_records
 from nightshift.sources import agents
@@ -44,7 +43,7 @@ from nightshift.sources.memory_files import TARGETS
 from nightshift.sources.transcripts.model import as_row
 from nightshift.sources.transcripts.outline import read_outline
 from nightshift.sources.transcripts.reader import LATEST, read_transcripts
-from nightshift.sources.transcripts.turns import read_turns
+from nightshift.sources.transcripts.turns import is_job_run, read_turns
 from nightshift.sources.wrappers import unwrap
 from nightshift.store import ledger, memory, usage
 from nightshift.store.now import now_text, read_now
@@ -140,16 +139,7 @@ class View:
         return iso_time(epoch, self.context.zone) if epoch else None
 
     def masker(self) -> Callable[[str], str]:
-        """One agent may have seen another's keys, so every .env counts."""
-        folders = [agent.folder for agent in self.everyone if agent.host == HERMES]
-        maskers = [masker(folder) for folder in (*folders, *([self.openclaw.state_dir] if self.openclaw else []))]
-
-        def mask(text: str) -> str:
-            for each in maskers:
-                text = each(text)
-            return text
-
-        return mask
+        return joint_masker((agent.folder for agent in self.everyone if agent.host == HERMES), self.openclaw)
 
 
 def memory_files(agent: Agent) -> list[Path]:
@@ -195,9 +185,16 @@ def agent_memory_read(view: View, arguments: Message) -> object:
     return Quoted(f"the memory of {agent.name}", "\n\n".join(parts) or "It has no MEMORY.md yet.")
 
 
+def holds_conversation(path: Path) -> bool:
+    """Not a job's run, and not a session that has only just been opened."""
+    return bool(path.stat().st_size) and any(not is_job_run(found.entries()) for found in read_transcripts(path))
+
+
 def recent_messages(view: View, arguments: Message) -> object:
     agent, session = view.agent(arguments["agent"]), (arguments["session"] or "").strip().removeprefix(LATEST)
     stores = [path for path in session_stores(agent) if ".jsonl" not in path.name or path.name.startswith(session)]
+    if not session and stores[1:]:
+        stores = [next(filter(holds_conversation, stores), stores[0])]
     lines = [] if stores else [f"There is no conversation{' with that id' if session else ' yet'}."]
     for transcript in read_transcripts(stores[0], "" if ".jsonl" in stores[0].name else session) if stores else ():
         outline = read_outline(transcript)

@@ -13,7 +13,7 @@ import glob
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby, takewhile
@@ -28,13 +28,13 @@ from nightshift.core.gate import report
 from nightshift.core.home import state_dir
 from nightshift.core.packages import need
 from nightshift.core.screen import fence
-from nightshift.core.secrets import masker
 from nightshift.core.state import load_state, save_state
 from nightshift.core.text import count, digest, slug
 from nightshift.ops.digest import as_dialogue, hear, read_middle, summarise
+from nightshift.ops.masking import joint_masker
 from nightshift.ops.short_copy import Plan, copy_lines, make_plan
 from nightshift.ops.summariser import Summariser, read_summariser, summarise_with_model
-from nightshift.sources.agents import is_live_folder, store_beside
+from nightshift.sources.agents import find_openclaw, is_live_folder, store_beside
 from nightshift.sources.sqlite import open_read_only
 from nightshift.sources.transcripts.model import SUMMARY_TYPE, Summary, Transcript
 from nightshift.sources.transcripts.openclaw_db import STORE_NAME, OpenClawStore
@@ -102,7 +102,7 @@ class Compressor:
 
     def __init__(self, context: Context, options: Options) -> None:
         self.context, self.options = context, options
-        self.mask: Callable[[str], str] = masker(context.home)
+        self.mask = joint_masker([context.home], find_openclaw(context))
         self.model_error = ""
         self.model_summaries = 0
 

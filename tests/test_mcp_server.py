@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from openclaw_files import exchange
 from support.home import require, snapshot
-from support.transcripts import SAMPLES, story, write_story
+from support.transcripts import SAMPLES, START, story, write_story
 
 TOOL = "mcp_server.py"
 KEY = "sk-" + "a1B2" * 8
@@ -109,6 +110,21 @@ def test_report_24_recent_messages_come_from_the_store(lived_in):
     (text,) = call(lived_in, ("recent_messages", {"agent": "main"}))
     assert "What is still open? 窑 🔥" in text
     assert "Request number" not in text
+
+
+def test_the_latest_openclaw_conversation_is_no_cron_run_and_no_empty_file(lived_in):
+    sessions = lived_in.user / ".openclaw/agents/main/sessions"
+    os.utime(sessions / "a.jsonl", (1, 1))
+    job = write_story(sessions / "job.jsonl", "openclaw-transcript", [exchange(START, "[cron:1f poll] Go", "Polled.")])
+    (sessions / "new.jsonl").touch()
+    latest, named = call(lived_in, *(("recent_messages", {"agent": "main", "session": name}) for name in ("", "job")))
+    assert ("Answer number 5." in latest, "Polled." in named) == (True, True)
+    store = lived_in.write("../.openclaw/agents/main/agent/openclaw-agent.sqlite", b"")
+    lived_in.sql(store, "CREATE TABLE transcript_events (session_id, seq, event_json, created_at)")
+    for at, path in enumerate((sessions / "a.jsonl", job), START):
+        for seq, line in enumerate(path.read_text().splitlines()):
+            lived_in.sql(store, "INSERT INTO transcript_events VALUES (?, ?, ?, ?)", path.stem, seq, line, at)
+    assert "Answer number 5." in call(lived_in, ("recent_messages", {"agent": "main"}))[0]
 
 
 def test_only_listed_agents_can_be_named(lived_in):

@@ -141,6 +141,44 @@ def test_secrets_are_masked_and_json_in_strings_still_parses(home, form):
         assert all(json.loads(call["function"]["arguments"]) for call in message.get("tool_calls") or ())
 
 
+@pytest.mark.parametrize("form", WRITERS)
+def test_secrets_in_arguments_and_in_openclaws_env_are_masked_whatever_their_shape(home, form):
+    home.write("../.openclaw/.env", "SHOP_KEY=plainword-LEAK\n")
+    turns = [list(turn) for turn in story(7, output="plainword-LEAK")]
+    for turn in turns:
+        turn[1]["content"][0]["arguments"] = {
+            "data": "client_secret=LEAK1234&" + "scope=a&" * 30,
+            "access_token": "LEAK" * 60,
+            "password": "it's LEAK",
+            "passcode": 90817263,
+            "headers": {"Cookie": "sid=LEAK"},
+            "max_tokens": 4096,
+        }
+    _, rows, text = compress(home, make(home, turns, form))
+    assert ("LEAK" in text, "90817263" in text, "4096" in text) == (False, False, True)
+    assert_valid(rows)
+
+
+def test_deeply_nested_json_in_a_tools_output_is_only_text(home):
+    nested = '{"a":' * 600 + "1" + "}" * 600
+    assert json.dumps(nested) in compress(home, make(home, [exchange(START, "Go.", "Done.", [("cat", nested)])]))[2]
+
+
+def test_an_http_failure_that_the_host_did_not_flag_is_among_the_errors(home):
+    source = make(home, story(7, output="HTTP 429 Too Many Requests"), "hermes-export")
+    assert "### Errors\n- [2] $ kiln check 2.0 => HTTP 429" in home.run(TOOL, source, "--markdown").stdout
+
+
+def test_one_conversation_of_a_file_is_chosen_by_its_whole_id_or_as_the_latest(home):
+    runs = write_rows(home.user / "runs.jsonl", WRITERS["sharegpt"](story(2)) * 11)
+    assert home.json(TOOL, runs, "--session", "runs:1")["conversations"] == 1
+    export = [
+        {**WRITERS["hermes-export"](story(n))[0], "id": f"s{n}", "source": source, "started_at": START + n}
+        for n, source in ((3, "cron"), (2, "cli"), (1, "cli"))
+    ]
+    assert home.json(TOOL, write_rows(home.user / "all.jsonl", export), "--session", "latest")["turns"] == 2
+
+
 def test_each_conversation_of_an_export_is_shortened(home):
     lines = [{**row, "id": name} for name, n in (("a", 9), ("b", 2)) for row in WRITERS["hermes-export"](story(n))]
     source = write_rows(home.user / "export.jsonl", lines)

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nightshift.core.text import one_line, printable, shorten
+from nightshift.ops.masking import masked
 from nightshift.ops.short_copy import Plan
 from nightshift.sources.transcripts.model import (
     ASSISTANT,
@@ -52,7 +53,8 @@ _DECISION = r"""(?x)
 """
 _ERROR = (
     r"(?im)^.{0,80}?(?:(?:error|exception|fatal|panic) ?[:\[]"
-    r"|(?<!\b0 )\bfailed\b|\bdenied\b|no such file|not found|timed out|错误|失败).*"
+    r"|(?<!\b0 )\bfailed\b|\bdenied\b|no such file|not found|timed out|错误|失败"
+    r"|\bHTTP(?:/[\d.]+)? [45]\d\d\b).*"
 )
 _PATH = (
     r"https?://[^\s\"'<>)\]]+|(?<![\w/.:-])(?:~?/[\w.@-]+(?:/[\w.@-]+)+|[\w.@-]+(?:/[\w.@-]+)*\.[a-z][a-z0-9]{1,4}\b)"
@@ -102,7 +104,7 @@ def _rows_to_read(transcript: Transcript, plan: Plan) -> tuple[list[int], bool]:
     return sorted({*chosen, *steps, *(index + 1 for index in steps)} - {-1}), True
 
 
-def describe(call: Call) -> str:
+def describe(call: Call, mask: Callable[[str], str]) -> str:
     arguments = as_row(call.arguments)
     command = next(filter(None, (as_text(arguments.get(key)) for key in _COMMAND_KEYS)), "")
     if command:
@@ -110,6 +112,7 @@ def describe(call: Call) -> str:
     short = {
         key: value for key, value in arguments.items() if isinstance(value, (str, int, float)) and len(str(value)) < 300
     }
+    short = masked(short, mask)
     return f"{call.name} {json.dumps(short, ensure_ascii=False) if short else as_text(call.arguments)[:300]}".strip()
 
 
@@ -139,7 +142,7 @@ def hear(
             if index in words_only and entry.role == TOOL:
                 continue
             entry = entry._replace(calls=()) if index in words_only else entry
-            calls = [one_line(_clipped(describe(call), 400, mask)) for call in entry.calls]
+            calls = [one_line(_clipped(describe(call, mask), 400, mask)) for call in entry.calls]
             made.update({call.id: [] for call in entry.calls})
             for call, line in zip(entry.calls, calls):
                 made[call.id].append(line)

@@ -1,16 +1,44 @@
-"""Mask secrets inside JSON without breaking it."""
+"""Mask the secrets of several agents at once, and inside JSON without breaking it."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
-from nightshift.core.secrets import MASK
+from nightshift.core.secrets import MASK, known_secrets, mask_patterns, masker
+from nightshift.sources.agents import OpenClaw
 from nightshift.sources.transcripts.hermes import parsed_json
 
-_OPAQUE_KEYS = ("signature", "thinkingSignature", "data")  # Base64, which a mask would ruin.
+_OPAQUE_KEYS = ("signature", "thinkingSignature", "data")  # Where base64 is kept, which a mask would ruin.
+_BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_\r\n-]{200,}={0,2}\s*"
+_HEADERS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
+MIN_LABELLED_CHARS = 4
+
+
+def joint_masker(homes: Iterable[Path], openclaw: OpenClaw | None) -> Callable[[str], str]:
+    """One agent may have seen another's keys, so every .env counts."""
+    maskers, secrets = list(map(masker, homes)), known_secrets(openclaw.state_dir) if openclaw else []
+
+    def mask(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, MASK)
+        for each in maskers:
+            text = each(text)
+        return text
+
+    return mask
+
+
+def _is_labelled_secret(key: str, value: object) -> bool:
+    """The key alone decides, so that no length of the value and no quote in it lets it through."""
+    if type(value) is int:  # Under any other label a number is a count.
+        return key.lower().endswith(("password", "passcode"))
+    if not isinstance(value, str) or len(value) < MIN_LABELLED_CHARS:
+        return False
+    return key.lower() in _HEADERS or mask_patterns(f'{key}: "value"').endswith(f'"{MASK}"')
 
 
 def masked(value: Any, mask: Callable[[str], str], key: str = "") -> Any:
@@ -19,14 +47,20 @@ def masked(value: Any, mask: Callable[[str], str], key: str = "") -> Any:
         return {name: masked(item, mask, name) for name, item in value.items()}
     if isinstance(value, list):
         return [masked(item, mask) for item in value]
-    if not isinstance(value, str) or (key in _OPAQUE_KEYS and len(value) > 200 and " " not in value):
-        return value
-    if re.search("(?i)pass|secret|key|token", key) and mask(f'{key}: "{value}"') == f'{key}: "{MASK}"':
+    if _is_labelled_secret(key, value):
         return MASK
-    if mask(value) == value:
+    if not isinstance(value, str) or (key in _OPAQUE_KEYS and re.fullmatch(_BASE64, value)):
         return value
     pieces = [value] if isinstance(parsed_json(value), dict) else re.split(r"(?m)^(\{.*\})$", value)
-    return "".join(
-        json.dumps(masked(inner, mask), ensure_ascii=False) if isinstance(inner, dict) else mask(piece)
-        for piece, inner in zip(pieces, map(parsed_json, pieces))
-    )
+    return "".join(_masked_piece(piece, mask) for piece in pieces)
+
+
+def _masked_piece(piece: str, mask: Callable[[str], str]) -> str:
+    inner = parsed_json(piece)
+    if not isinstance(inner, dict):
+        return mask(piece)
+    try:
+        safe = masked(inner, mask)
+    except RecursionError:  # What a tool printed must not keep its transcript from being copied.
+        return mask(piece)
+    return piece if safe == inner and mask(piece) == piece else json.dumps(safe, ensure_ascii=False)

@@ -15,10 +15,11 @@ from nightshift.sources.sqlite import column_names, open_read_only
 from nightshift.sources.transcripts import jsonl
 from nightshift.sources.transcripts.claude_code import ENVELOPE_KEYS, ClaudeCode
 from nightshift.sources.transcripts.hermes import HermesExport, ShareGpt
-from nightshift.sources.transcripts.hermes_db import HermesStore
-from nightshift.sources.transcripts.model import Format, Row, Transcript, as_rows, as_text
+from nightshift.sources.transcripts.hermes_db import CRON, HermesStore
+from nightshift.sources.transcripts.model import Format, Row, Transcript, as_rows, as_text, as_time
 from nightshift.sources.transcripts.openclaw import OpenClawTrajectory, OpenClawTranscript
 from nightshift.sources.transcripts.openclaw_db import OpenClawStore
+from nightshift.sources.transcripts.turns import is_job_run
 
 LATEST = "latest"
 LONG_LINE_BYTES = 4 * 2**20  # A conversation on a longer line is not parsed whole.
@@ -40,15 +41,27 @@ def read_transcripts(path: Path, session: str = "", *, trajectory: bool = False)
         raise UsageError(f"{path} is not a regular file; name one transcript")
     with jsonl.open_utf8(path) as file:
         is_database = file.read(16) == b"SQLite format 3\0"
-        found = False
+        found, exact = False, "" if is_database or not session else _exact_id(file, path, session)
         for transcript in () if is_database else _from_file(file, path):
-            if transcript.id.startswith(session):
+            if transcript.id == exact if exact else transcript.id.startswith(session):
                 found = True
                 yield transcript
     if is_database:
         yield from _from_database(path, session or LATEST, trajectory)
     elif not found:
         raise UsageError(f'{path} holds no conversation "{session}"')
+
+
+def _exact_id(file: IO[bytes], path: Path, wanted: str) -> str:
+    """The one conversation of a file that is meant, if there is one: `runs:1` is not the start of `runs:10`."""
+    newest = (-1.0, "")
+    for transcript in _from_file(file, path):
+        if transcript.id == wanted:
+            return wanted
+        started_at = as_time(transcript.envelope.get("started_at")) or 0
+        rank = 0 if transcript.envelope.get("source") == CRON else 1 + started_at
+        newest = (rank, transcript.id) if rank >= newest[0] else newest
+    return newest[1] if wanted == LATEST else ""
 
 
 def _choose(path: Path, wanted: str, newest_first: list[str]) -> str:
@@ -73,8 +86,11 @@ def _from_database(path: Path, wanted: str, trajectory: bool) -> Iterator[Transc
             yield hermes.transcript(hermes.tip(_choose(path, wanted, names)))
             return
         store = OpenClawStore(db, path, trajectory=trajectory)
+        names = [stored.id for stored in store.sessions()]
+        if wanted == LATEST:
+            names = list(islice((n for n in names if not is_job_run(store.transcript(n).entries())), 1)) or names
         try:
-            chosen = _choose(path, wanted, [stored.id for stored in store.sessions()])
+            chosen = _choose(path, wanted, names)
         except UsageError as error:
             cold = store.cold_sessions()
             raise UsageError(

@@ -64,6 +64,12 @@ def is_refusal(reply: str) -> bool:
     return re.search(_REFUSAL, reply.lstrip()[:REFUSAL_CHARS]) is not None
 
 
+def is_job_run(entries: Iterable[Entry]) -> bool:
+    """OpenClaw may give each run of a job a session of its own, which is then nearly always the newest."""
+    first = next((entry for entry in entries if entry.role == USER), Entry(USER))
+    return first.trigger == CRON or re.match(_CRON, first.text) is not None
+
+
 def _sends(call: Call) -> bool:
     return call.name in MESSAGING_TOOLS and as_row(call.arguments).get("action", "send") in ("send", "reply")
 
