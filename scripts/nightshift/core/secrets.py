@@ -37,7 +37,9 @@ _LABELS = (
 _VALUE = r"[!#-%(-+\--:<-Z\\^-~][!#-+\--:<-~]"  # ASCII without quotes, commas or spaces; not an earlier mask.
 # In each of these the first group is kept and the rest is masked.
 _LABELLED = (
-    rf"""(?i)({_LABELS}["']?[ \t]*[:=：][ \t]*(["']))(?!\[secret\])[^"'\n]{{4,200}}(?=\2)""",
+    rf"""(?i)({_LABELS}["']?[ \t]*[:=：][ \t]*(["']))(?!\[secret\])(?:(?!\2)[^\n\\]|\\.){{4,4096}}(?=\2)""",
+    r"""(?i)(authorization["']?: ?["']?(?:token|bot|key|apikey) )[\w.~+/=-]{12,}""",
+    r"""(?i)(\bcookie["']?: ?["']?)[\w.-]+=[^\n"']{8,}""",
     rf"(?i)({_LABELS}(?:=|\*{{0,2}}[ \t]*[:=：](?:\*\* |(?!\*\* ))[ \t]*`?"
     rf"(?=[a-z]{{0,64}}[^a-z\s.,;]|[a-z]+[ \t]*(?:\n|$)))){_VALUE}{{3,}}",
     # After "is", only something with a digit or a symbol: "the password is wrong" gives nothing away.
@@ -49,7 +51,7 @@ _LABELLED = (
     r"(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)",
 )
 # Most text has none of these, and one search for them is much faster than all the patterns above.
-_HINTS = r"pass|secret|key|token|bearer|basic|://|-u|hooks|密|口令|令牌|パス|비밀|пароль|contrase"
+_HINTS = r"pass|secret|authoriz|cookie|key|token|bearer|basic|://|-u|hooks|密|口令|令牌|パス|비밀|пароль|contrase"
 
 
 def mask_patterns(text: str) -> str:
