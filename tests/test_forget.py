@@ -184,6 +184,15 @@ def test_damaged_and_half_written_copies_go_if_they_hold_it_and_only_our_cron_lo
     assert [each["path"] for each in result["not_ours"]] == [str(logs[2])]
 
 
+def test_a_research_topic_named_after_it_is_renamed_and_wakes_nobody(home):
+    title = "What the two old ferrymen of the northern crossing said about the " + CODE  # Its folder's name is cut.
+    home.configure(research={"threshold": 0.4})
+    home.run("research.py", "new", title, "--goal", "Find out")
+    forget(home)
+    assert [path.parent.name for path in home.path.glob("workspace/vault/research/*/index.md")] == ["forgotten"]
+    assert home.run("research.py").stdout == QUIET
+
+
 def test_copies_of_settings_and_reviews_lose_the_line(home):
     names = ["nightshift/guard/kept/config.yaml.1a", "nightshift/replaced/1/scripts/a.py"]
     names.append("workspace/vault/StockReview/2026-02-06/review.md")

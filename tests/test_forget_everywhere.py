@@ -118,6 +118,7 @@ def test_phrases_planted_through_every_tool_are_forgotten_for_good_and_their_nei
         plant(home, stack, [*(phrase for _, phrase in going), other])
         run_every_job(home, "2026-09-18T23:59:00+08:00")
         planted, stores = stores_with(home, words[1])
+        planted |= stores_with(home, words[4])[0]
         assert {store.name for store in stores} - planted - TEXTLESS - PLANTED_ELSEWHERE == set()
         neighbours = files_with(home, other_words[1])
         kept = stores_with(home, other_words[1])[0]

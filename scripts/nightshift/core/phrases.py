@@ -9,7 +9,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 from nightshift.core.words import UNSPACED
@@ -17,8 +17,10 @@ from nightshift.core.words import UNSPACED
 MASK = "[forgotten]"
 CUT_MARK = "…"
 MIN_CUT_CHARS = 30  # A shorter start of a phrase could be the start of anything.
+MAX_WORDS_KEPT = 2**17
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0df3"  # Accents and vowel signs.
 _WORD = rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[{_MARKS}])+"
+_ASCII_SPACES = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))  # Faster than _WORD.
 _INVISIBLE = "[\u00ad\u200b-\u200f\u2060\ufeff]|(?<=i)\u0307"  # The last is what is left of a Turkish capital.
 _ESCAPE = r"(?:\\+u[0-9a-fA-F]{4})+|\\+[nrt]|&#?\w{2,8};|(?:%[0-9A-Fa-f]{2})+"
 
@@ -31,7 +33,7 @@ def folded(text: str) -> str:
 
 
 def _split(plain: str) -> list[str]:
-    return re.findall("[a-z0-9]+" if plain.isascii() else _WORD, plain)
+    return plain.encode().translate(_ASCII_SPACES).decode().split() if plain.isascii() else re.findall(_WORD, plain)
 
 
 def words_of(text: str) -> list[str]:
@@ -168,15 +170,23 @@ class Seals(Finder):
     """Finds phrases of which only keyed hashes are known."""
 
     def __init__(self, key: bytes, seals: Sequence[Seal]) -> None:
-        by_hint: dict[int, list[Seal]] = {}
+        self._key, self._by_hint = key, dict[int, list[Seal]]()
         for each in seals:
-            by_hint.setdefault(each.hint, []).append(each)
-        self._key = key
-        self._anchored = lru_cache(maxsize=2**17)(lambda word: by_hint.get(keyed_hash(key, [word])[0]))
+            self._by_hint.setdefault(each.hint, []).append(each)
+        self._met: set[str] = set()  # Each word is hashed once.
+        self._anchors: dict[str, list[Seal]] = {}
 
     def runs(self, words: list[str]) -> Iterator[range]:
-        for index, seals in enumerate(map(self._anchored, words)):
-            for digest, length, anchor, _ in seals or ():
+        if len(self._met) > MAX_WORDS_KEPT:
+            self._met, self._anchors = set(), {}
+        if not self._met.issuperset(words):
+            for word in set(words) - self._met:
+                if seals := self._by_hint.get(keyed_hash(self._key, [word])[0]):
+                    self._anchors[word] = seals
+            self._met.update(words)
+        anchors = self._anchors
+        for index in compress(range(len(words)), map(anchors.__contains__, words)):
+            for digest, length, anchor, _ in anchors[words[index]]:
                 start = index - anchor
                 if start >= 0 and keyed_hash(self._key, words[start : start + length]).hex() == digest:
                     yield range(start, start + length)

@@ -169,6 +169,14 @@ def note(text: str, target: Target) -> Edit:
     return Edit("\n".join(front) + body, Erased(copies, (title, "") if title else None))
 
 
+def research_page(text: str, target: Target) -> Edit:
+    """A topic that has lost its title is archived, or the agent would be woken to research nothing."""
+    page, erased = note(text, target)
+    if page and erased.retitled and f'\ntopic: "{MASK}"' in page:
+        page = re.sub(r"(?m)^status:[^\r\n]*", "status: archived", page, count=1)
+    return Edit(page, erased)
+
+
 def _remarks(body: str) -> list[str]:
     """What people said on a journal page."""
     blocks = re.findall(rf"(?m)^{_SPEAKER_LINE}\r?\n((?:>.*\n?)+)", body)
