@@ -20,7 +20,7 @@ from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.text import count, one_line, printable, shorten
-from nightshift.dream.facts import EXTRACTED, find_origin, load_facts
+from nightshift.dream.facts import EXTRACTED, OURS, find_origin, load_facts
 from nightshift.dream.hearing import local_day
 from nightshift.dream.settings import DreamSettings, load_dream_settings
 from nightshift.dream.speech import Screen, human_speech, is_statement
@@ -193,7 +193,7 @@ def main(argv: list[str] | None = None) -> int:
         return gate.report(context)
     with one_at_a_time(context, dream_state.LOCK):
         cursor = dream_state.read_object(cursor_path(context.home), parse_cursor, read_only=context.dry_run)
-        known = load_facts(context, settings, origin)
+        known = [fact for fact in load_facts(context, settings, origin) if fact.store in ("", OURS)]
         if not args.reply:
             return hand_over(context, settings, cursor, known, args.json)
         reply = sys.stdin.read()

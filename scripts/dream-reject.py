@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Tell the dream to stop proposing a fact, in these or similar words. The fact stays in its store.
 
-Writes cache/dream-rejected.json. Of a secret, only a fingerprint is kept.
+Writes cache/dream-rejected.json. Of a secret, only a fingerprint is kept. The answer to a merge question goes
+to cache/dream-proposals.json and cache/dream-seen.json.
 """
 
 from __future__ import annotations
@@ -16,11 +17,12 @@ from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import UsageError
 from nightshift.core.files import read_json
 from nightshift.core.text import columns, one_line, shorten
+from nightshift.dream.cooldowns import Cooldowns
 from nightshift.dream.facts import find_origin, load_facts
 from nightshift.dream.settings import DreamSettings, load_dream_settings
 from nightshift.dream.speech import SECRET, Screen
 from nightshift.sources.facts import to_epoch
-from nightshift.store import dream_state
+from nightshift.store import dream_state, proposals
 from nightshift.store.dream_state import Records
 
 Target = tuple[object, str]  # A fact's id, if it has one, and its text.
@@ -65,6 +67,41 @@ def undo(records: Records, typed: str) -> Records:
     return {key: records.pop(key) for key in keys}
 
 
+def answer_merge(context: Context, settings: DreamSettings, typed: str, *, are_different: bool) -> dict[str, str]:
+    """Record that two facts are not the same, or take that back. The pair is known by its texts."""
+    path, cooldowns = settings.state["proposals"], Cooldowns(context, settings)
+    stored, now = proposals.load(path, read_only=context.dry_run), iso_time(context.epoch, context.zone)
+    different = cooldowns.seen.setdefault(proposals.DIFFERENT_PAIRS, {})
+    if are_different:
+        name, proposal = proposals.find(stored, typed)
+        if proposal.get("status") == proposals.DONE:
+            raise UsageError(f"the facts of {name} have been merged, which the store cannot undo")
+        proposal.update(status=proposals.DECLINED, closed=now)
+        different[proposals.key_of(proposal)] = {"at": now, "proposal": name}
+    else:
+        name = proposals.typed_name(typed) or typed
+        keys = [key for key, each in different.items() if each.get("proposal") == name]
+        if not keys:
+            raise UsageError(f"nobody has said that the facts of {name} are different; see dream.py --explain {name}")
+        for key in keys:
+            del different[key]
+            cooldowns.seen.get(proposals.ASKED_PAIRS, {}).pop(key, None)
+        stored.by_name.get(name, {}).update(status=proposals.OPEN, last_published=now, showings=0)
+    if not context.dry_run:
+        proposals.save(path, stored)
+        cooldowns.save()
+    return {"proposal": name, "status": proposals.DECLINED if are_different else proposals.OPEN}
+
+
+def merge_command(context: Context, settings: DreamSettings, args: argparse.Namespace) -> int:
+    are_different = args.not_duplicates is not None
+    with one_at_a_time(context, dream_state.LOCK):
+        result = answer_merge(context, settings, args.not_duplicates or args.undo or "", are_different=are_different)
+    fate = f"{'would' if args.dry_run else 'will'} {'never ' if are_different else ''}be asked about again"
+    print_json(result) if args.json else print(f"{result['proposal']}: these two facts {fate}.")
+    return 0
+
+
 def show(context: Context, records: Records, heading: str, as_json: bool) -> None:
     screen = Screen(context.home)
     safe = {
@@ -93,19 +130,22 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         'dream-reject.py 42 --reason "no longer of interest"',
         "dream-reject.py --list",
         "dream-reject.py --undo 42",
+        "dream-reject.py --not-duplicates D-17",
     )
     parser.add_argument("ids", nargs="*", metavar="ID", help="a fact's id, as the report shows it")
     parser.add_argument("--content", metavar="TEXT", help="reject by text")
     parser.add_argument("--from-report", nargs="?", const="", metavar="FILE", help="reject the last night's promotions")
     parser.add_argument("--list", action="store_true", help="show what is rejected, and for how long")
-    parser.add_argument("--undo", metavar="KEY_OR_ID", help="lift a rejection")
+    parser.add_argument("--undo", metavar="KEY_OR_ID", help="lift a rejection, or a --not-duplicates")
+    parser.add_argument("--not-duplicates", metavar="D-N", help="answer a merge question with no, for good")
     parser.add_argument("--reason", default="", help="kept with the rejection")
     parser.add_argument("--state", metavar="FILE", help="default: cache/dream-rejected.json")
     parser.add_argument("--json", action="store_true", help="print the records concerned")
     args = parser.parse_intermixed_args(argv)
     chosen = [args.ids or args.content is not None, args.from_report is not None, args.list, args.undo is not None]
+    chosen.append(args.not_duplicates is not None)
     if sum(map(bool, chosen)) != 1 or (args.content is not None and len(args.ids) > 1):
-        raise UsageError("give one of: ID, --content TEXT, --from-report, --list, --undo KEY_OR_ID")
+        raise UsageError("give one of: ID, --content TEXT, --from-report, --list, --undo KEY, --not-duplicates D-N")
     if args.content is not None and not args.content.strip():
         raise UsageError("--content is empty; give the fact's text")
     return args
@@ -122,6 +162,8 @@ def find_targets(context: Context, settings: DreamSettings, args: argparse.Names
 def main(argv: list[str] | None = None) -> int:
     args = parse_arguments(argv)
     context, settings = load_dream_settings(load_context(args.hermes_home, args.dry_run or args.list))
+    if args.not_duplicates is not None or proposals.typed_name(args.undo or ""):
+        return merge_command(context, settings, args)
     path = Path(os.path.abspath(args.state)) if args.state else settings.state["rejected"]
     if path is None:
         raise UsageError("the reject list is switched off; set state.rejected in dreaming.json, or give --state")
@@ -138,6 +180,11 @@ def main(argv: list[str] | None = None) -> int:
         if not context.dry_run:
             dream_state.save(path, records)
     show(context, changed, heading, args.json)
+    if args.list and not args.json:
+        seen, _ = dream_state.load_seen(settings.state["seen"], read_only=True)
+        names = (str(each.get("proposal")) for each in seen.get(proposals.DIFFERENT_PAIRS, {}).values())
+        if listed := ", ".join(dict.fromkeys(names)):
+            print(f"Not duplicates: {listed}")
     return 0
 
 

@@ -4,6 +4,7 @@
 Reads the fact store, state.db, MEMORY.md and USER.md, and changes none of them. Calls no model: with work to
 do it prints a brief, and the agent makes the changes with its memory tool. Writes cache/dream*.json,
 memories/DREAMS.md, copies of the memory files in nightshift/dream/, and dropped entries to memory.db.
+Nothing leaves the machine unless the judge is switched on (see dream-judge.py).
 """
 
 from __future__ import annotations
@@ -24,16 +25,18 @@ from nightshift.core.clock import iso_time
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
 from nightshift.core.files import write_json
-from nightshift.dream import guard, report
+from nightshift.core.home import tool_path
+from nightshift.dream import guard, merges, outcomes, report, sweep
 from nightshift.dream.cooldowns import Cooldowns
 from nightshift.dream.facts import find_origin, load_facts
 from nightshift.dream.hearing import count_days, hear, memory_files
 from nightshift.dream.night import Night, plan_night
 from nightshift.dream.settings import STATE_FILES, DreamSettings, load_dream_settings
 from nightshift.dream.speech import SECRET, Screen
+from nightshift.dream.verdicts import open_bench
 from nightshift.sources.answers import find_answer, runs_without_agent
 from nightshift.sources.history import open_history
-from nightshift.store import diary, dream_state
+from nightshift.store import diary, dream_state, proposals
 from nightshift.store.dream_state import fingerprint
 
 MAX_CHANGES = 6  # What the prompt and the skill allow the agent in one night.
@@ -49,6 +52,12 @@ PATH_FLAGS = {
     "--diary": "diary.path",
     **{f"--{name}-state": f"state.{name}" for name in STATE_FILES},
 }
+# And those of its flags that are tools of their own here.
+TOOL_FLAGS = {
+    "--forget-sweep": ["forget-sweep.py"],
+    "--judge-export": ["dream-judge.py", "--export"],
+    "--judge-score": ["dream-judge.py", "--score"],
+}
 
 
 def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns, screen: Screen, reply: str) -> str:
@@ -59,6 +68,7 @@ def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns,
     shown = {
         key for name, marks in cooldowns.pending.get("marks", {}).items() if name in report.HEADINGS for key in marks
     }
+    merges.take_back_unasked(cooldowns, words)
     cooldowns.settle(answered=True)
     asked = (closing or {}).get("reject")
     items = [
@@ -75,9 +85,9 @@ def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns,
 
 
 def decide(
-    context: Context, settings: DreamSettings, cooldowns: Cooldowns, screen: Screen
+    context: Context, settings: DreamSettings, cooldowns: Cooldowns, screen: Screen, replay: Path | None
 ) -> tuple[Night, guard.Reckoning]:
-    """The whole pass. It writes nothing."""
+    """The whole pass. Only the judge, where it is on, writes or sends anything here."""
     if cooldowns.pending:  # Run as Hermes' own gate, we learn of the answer only now.
         reply = find_answer(context.home, str(cooldowns.pending["generated_at"]))
         if reply is None:
@@ -89,20 +99,34 @@ def decide(
     with open_history(context) as history:
         hearing = hear(context, settings, history)
         reckoning = guard.reckon(context, settings, before, hearing.files, screen, cooldowns.was_questioned)
-        night = plan_night(context, settings, hearing, cooldowns, reckoning.snapshot, screen)
+        snapshot, judge_stats = reckoning.snapshot, {}
+        if settings.has_judge:
+            from nightshift.judge.opinion import second_opinion
+
+            bench = open_bench(context, settings, hearing, screen, cooldowns.rejected)
+            opinion = second_opinion(context, settings, hearing, bench.verdict, screen, replay)
+            hearing, judge_stats = opinion.hearing, {"judge": opinion.stats}
+            snapshot = snapshot._replace(alerts=[*snapshot.alerts, *opinion.alerts])
+        night = plan_night(context, settings, hearing, cooldowns, snapshot, screen)
+    night.payload["stats"].update(judge_stats)
     questioned = sorted({*reckoning.snapshot.questioned, *night.questioned})
     night.payload["dropped_entries"] = reckoning.dropped
     night.payload["diary"] = str(settings.diary) if settings.diary else None
     return night, reckoning._replace(snapshot=reckoning.snapshot._replace(questioned=questioned))
 
 
-def dream(context: Context, settings: DreamSettings, out: Path | None, started: float) -> int:
+def dream(context: Context, settings: DreamSettings, out: Path | None, replay: Path | None, started: float) -> int:
     """The real night."""
+    sweep.raise_errors(sweep.sweep(context, settings))  # Also notes tonight's facts, before any is copied.
+    if not settings.has_judge:
+        dream_state.drop_judge_history(context.home)
     screen, cooldowns = Screen(context.home), Cooldowns(context, settings)
     handed_over = cooldowns.pending.get("written")
     if not context.spool and isinstance(handed_over, float) and started < handed_over <= time.time():
         return gate.report(context)  # Another gate, started together with this one, has just woken the agent.
-    night, reckoning = decide(context, settings, cooldowns, screen)
+    night, reckoning = decide(context, settings, cooldowns, screen, replay)
+    if night.proposals:
+        proposals.save(settings.state["proposals"], night.proposals)
     payload = night.payload
     guard.keep(context, settings, reckoning)
     if out or payload["stats"]["facts"] or any(reckoning.snapshot.files.values()):
@@ -131,6 +155,7 @@ def answer(context: Context, settings: DreamSettings, reply: str) -> int:
     screen, cooldowns = Screen(context.home), Cooldowns(context, settings)
     shown = dream_state.read_object(dream_state.payload_path(context.home), dict, read_only=context.dry_run)
     shown = shown if cooldowns.pending and shown.get("generated_at") == cooldowns.pending["generated_at"] else {}
+    overdue = merges.take_back_unasked(cooldowns, reply)
     words = take_answer(context, settings, cooldowns, screen, reply)
     before = guard.load_snapshot(settings.state["snapshot"], read_only=context.dry_run)
     files = memory_files(context, settings)
@@ -140,6 +165,7 @@ def answer(context: Context, settings: DreamSettings, reply: str) -> int:
     must_be_told = {  # These reach the user even if the agent passes over them.
         "alerts": [each for each in shown.get("alerts", ()) if "lost" not in each] + reckoning.snapshot.alerts,
         "quarantined": shown.get("quarantined"),
+        "duplicate_pairs": [each for each in shown.get("duplicate_pairs", ()) if each["proposal"] in overdue],
         "dropped_entries": reckoning.dropped,
         "memory_pressure": [each for each in shown.get("memory_pressure", ()) if each["file"] in still_full],
         "contradicted": None if words else shown.get("contradicted"),
@@ -158,8 +184,8 @@ def answer(context: Context, settings: DreamSettings, reply: str) -> int:
     return 0
 
 
-def preview(context: Context, settings: DreamSettings, as_json: bool) -> int:
-    night, _ = decide(context, settings, Cooldowns(context, settings), Screen(context.home))
+def preview(context: Context, settings: DreamSettings, replay: Path | None, as_json: bool) -> int:
+    night, _ = decide(context, settings, Cooldowns(context, settings), Screen(context.home), replay)
     if as_json:
         print_json(night.payload)
         return 0
@@ -180,6 +206,26 @@ def print_mentions(context: Context, settings: DreamSettings) -> int:
     return 0
 
 
+def print_outcomes(context: Context, settings: DreamSettings, args: argparse.Namespace) -> int:
+    """A store that records none has given its answer, so "unsupported" is no failure."""
+    origin = find_origin(context, settings)
+    found = outcomes.read_outcomes(context, settings, origin, args.memory_store, args.memory_explain)
+    print_json(found) if args.json or args.memory_format == "json" else print(outcomes.describe(found, context.zone))
+    if found["status"] in outcomes.FAILED:
+        raise Failure(found["message"])
+    return 0
+
+
+def start_other_tool(context: Context, args: argparse.Namespace, flag: str, value: object) -> None:
+    name, *arguments = TOOL_FLAGS[flag]
+    if not (tool := tool_path(context.home, name)).exists():
+        raise UsageError(f"{flag} is done by {name}, which is not installed; run install.py")
+    arguments += [str(value)] if arguments else []
+    arguments += ["--hermes-home", str(context.home), *(["--config", args.config] if args.config else [])]
+    arguments += ["--dry-run"] * args.dry_run + ["--json"] * args.json
+    os.execv(sys.executable, [sys.executable, str(tool), *arguments])
+
+
 def set_time_limit(settings: DreamSettings, deadline: float | None) -> None:
     seconds = settings.timeout_seconds if deadline is None else deadline - (time.time() if deadline > 1e9 else 0)
 
@@ -194,17 +240,25 @@ def set_time_limit(settings: DreamSettings, deadline: float | None) -> None:
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = new_parser(__doc__, "dream.py --dry-run", "dream.py --explain 42", "dream.py --mentions")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--explain", metavar="ID", help="show a fact's score, its evidence and its fate tonight")
+    mode.add_argument("--explain", metavar="ID", help="show a fact's score, evidence and fate, or a merge question")
     mode.add_argument(
         "--nightly-status", action="store_true", help="say whether a night is coming, and how the last went"
     )
     mode.add_argument(
         "--mentions", action="store_true", help="print the messages that bear on each fact, as JSON lines"
     )
+    mode.add_argument("--memory-outcomes", action="store_true", help="count how recalled facts served tasks")
+    mode.add_argument("--memory-explain", metavar="ATTEMPT", help="show what one retrieval recorded")
+    for flag, command in TOOL_FLAGS.items():
+        takes: dict[str, Any] = {"metavar": "FILE"} if command[1:] else {"action": "store_const", "const": True}
+        mode.add_argument(flag, dest=flag, help=f"the same as {' '.join(command)}", **takes)
+    mode.add_argument("--judge-replay", metavar="FILE", type=Path, help="take the judge's answers from a recording")
     mode.add_argument("--reply", action="store_true", help="take the agent's answer from stdin (the runner does this)")
     parser.add_argument(
         "--json", action="store_true", help="print data; by itself, it is --dry-run with the whole payload"
     )
+    parser.add_argument("--memory-format", choices=("json", "text"), default="json", help="of outcomes; default: json")
+    parser.add_argument("--memory-store", metavar="CHAT", default="", help="the outcomes of a chat in promote_from")
     parser.add_argument("--config", metavar="FILE", help="default: $DREAM_CONFIG, else dreaming.json in the home")
     parser.add_argument("--out", metavar="FILE", type=Path, help="write the payload here instead of cache/dream.json")
     parser.add_argument(
@@ -226,13 +280,20 @@ def main(argv: list[str] | None = None) -> int:
     started = time.time() - time.process_time()
     args = parse_arguments(argv)
     only_reads = args.dry_run or args.json or args.mentions or args.nightly_status or args.explain is not None
+    wants_outcomes = args.memory_outcomes or args.memory_explain is not None
     given: dict[str, Any] = vars(args)
+    for flag in (flag for flag in TOOL_FLAGS if given[flag] is not None):
+        start_other_tool(load_context(args.hermes_home, dry_run=True), args, flag, given[flag])
     flags = {key: (flag, given[key]) for flag, key in {**NUMBER_FLAGS, **PATH_FLAGS}.items() if given[key] is not None}
     context, settings = load_dream_settings(
-        load_context(args.hermes_home, only_reads), absolute(args.config or ""), flags
+        load_context(args.hermes_home, only_reads or wants_outcomes), absolute(args.config or ""), flags
     )
     set_time_limit(settings, args.deadline)
     gc.disable()  # A pass frees next to nothing before it ends, and looking would take a fifth of its time.
+    if args.judge_replay and not settings.has_judge:
+        raise UsageError('--judge-replay needs judge.mode "shadow" or "veto"; or use dream-judge.py --replay')
+    if wants_outcomes:
+        return print_outcomes(context, settings, args)
     if args.mentions:
         return print_mentions(context, settings)
     if args.nightly_status or args.explain is not None:
@@ -251,8 +312,8 @@ def main(argv: list[str] | None = None) -> int:
             memory_files(context, settings)
             return answer(context, settings, sys.stdin.read())
         if only_reads:
-            return preview(context, settings, args.json)
-        return dream(context, settings, args.out, started)
+            return preview(context, settings, args.judge_replay, args.json)
+        return dream(context, settings, args.out, args.judge_replay, started)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from nightshift.dream.settings import DreamSettings
 from nightshift.sources.facts import to_epoch
 from nightshift.store import dream_state
 from nightshift.store.dream_state import Records, fingerprints
+from nightshift.store.proposals import DIFFERENT_PAIRS, NUMBERING
 
 ASKED = "md_decays"
 QUESTIONED, QUESTION_DAYS = (
@@ -83,7 +84,8 @@ class Cooldowns:
         if self.rejected != self._rejected_before:
             dream_state.save(paths["rejected"], self.rejected)
         dream_state.save(paths["asked"], self._recent(self.asked))
-        lasting = ("quarantined", "contradicted")  # Shown once, however long the fact stays in its store.
+        # Settled once, however long the facts stay in their store.
+        lasting = ("quarantined", "contradicted", DIFFERENT_PAIRS, NUMBERING)
         seen = {name: marks if name in lasting else self._recent(marks) for name, marks in self.seen.items() if marks}
         dream_state.save(paths["seen"], {**seen, dream_state.PENDING: self.pending} if self.pending else seen)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nightshift.core.context import Context
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.hermes_config import cached_config_value
+from nightshift.dream.chats import ChatStore, promoted_stores
 from nightshift.dream.settings import DreamSettings, home_path
 from nightshift.sources.facts import Fact, read_jsonl, read_table, to_epoch
 from nightshift.store.memory import entries, open_memory
@@ -41,7 +42,11 @@ def find_origin(context: Context, settings: DreamSettings) -> Origin:
     return Origin(OURS, home / "memory.db")
 
 
-def _our_facts(home: Path, only_extracted: bool) -> list[Fact]:
+def chat_stores(context: Context, settings: DreamSettings, origin: Origin) -> list[ChatStore]:
+    return promoted_stores(context, settings, origin.path) if origin.kind == "holographic" else []
+
+
+def our_facts(home: Path, only_extracted: bool) -> list[Fact]:
     with open_memory(home, read_only=True) as db:
         rows = entries(db, "fact")
     return [
@@ -67,7 +72,7 @@ def stored_facts(context: Context, settings: DreamSettings, origin: Origin) -> l
     if origin.kind == "none":
         return []
     if origin.kind == OURS:
-        return _our_facts(context.home, only_extracted=False)
+        return our_facts(context.home, only_extracted=False)
     if origin.kind == "jsonl":
         facts = list(read_jsonl(origin.path, source.columns))
     else:
@@ -76,5 +81,6 @@ def stored_facts(context: Context, settings: DreamSettings, origin: Origin) -> l
             if origin.kind == "sqlite"
             else read_table(origin.path)
         )
-    ours = _our_facts(context.home, only_extracted=not origin.is_inherited)
+    facts += (fact for store in chat_stores(context, settings, origin) for fact in store.facts())
+    ours = our_facts(context.home, only_extracted=not origin.is_inherited)
     return facts + [fact._replace(id=f"{OURS}#{fact.id}", store=OURS) for fact in ours]

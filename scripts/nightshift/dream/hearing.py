@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
+from functools import cache
 from typing import NamedTuple
 
 from nightshift.core.clock import DAY
 from nightshift.core.context import Context
 from nightshift.core.forgotten import without_forgotten
+from nightshift.dream.chats import ChatStore
 from nightshift.dream.claims import Claim, Reader
-from nightshift.dream.facts import Origin, find_origin, load_facts
+from nightshift.dream.facts import OURS, Origin, chat_stores, find_origin, load_facts
 from nightshift.dream.language import detect_all
 from nightshift.dream.mentions import Heard, Index, Mention, listen
 from nightshift.dream.settings import DreamSettings
-from nightshift.dream.speech import human_speech
+from nightshift.dream.speech import human_speech, is_trusted
 from nightshift.dream.voices import Voices, find_voices
 from nightshift.sources.facts import Fact
-from nightshift.sources.history import History, Message
+from nightshift.sources.history import Conversation, History, Message
 from nightshift.sources.memory_files import MemoryFile, read_entries, read_memory_files
 
 FETCH_AT_ONCE = 5000
@@ -41,21 +43,37 @@ class Entry(NamedTuple):
     heard: list[Heard]
 
 
+class _EveryChat:
+    def __contains__(self, chat_id: object) -> bool:
+        return True
+
+
 class Speech(NamedTuple):
     """What people said in trusted chats."""
 
     history: History | None
     settings: DreamSettings
     now: float
+    only: Callable[[Conversation], bool] | None = None  # Picks other chats than the trusted ones.
+
+    def _spoken(self, messages: Iterable[Message]) -> Iterator[Message]:
+        trust, only = self.settings.trust, self.only
+        if only is None:
+            return human_speech(messages, trust, self.now)
+        picked = (message for message in messages if only(message.conversation))
+        return human_speech(picked, trust._replace(chats=_EveryChat()), self.now)  # The exclusions still apply.
+
+    def within(self, chats: Callable[[Conversation], bool]) -> Speech:
+        return self._replace(only=cache(chats))
 
     def since(self, days: float) -> Iterator[Message]:
         messages = self.history.messages(since=self.now - days * DAY) if self.history else ()
-        return human_speech(messages, self.settings.trust, self.now)
+        return self._spoken(messages)
 
     def fetch(self, ids: Sequence[int]) -> Iterator[Message]:
         for start in range(0, len(ids), FETCH_AT_ONCE):
             messages = self.history.messages(ids=ids[start : start + FETCH_AT_ONCE]) if self.history else ()
-            yield from human_speech(messages, self.settings.trust, self.now)
+            yield from self._spoken(messages)
 
 
 class Hearing(NamedTuple):
@@ -69,6 +87,7 @@ class Hearing(NamedTuple):
     reader: Reader
     voices: Voices
     speech: Speech
+    chats: list[ChatStore]
 
 
 def sentences(text: str) -> list[str]:
@@ -95,9 +114,22 @@ def _entry_texts(context: Context, settings: DreamSettings, files: list[MemoryFi
     return found + [(text, "", position) for texts in others for position, text in enumerate(texts)]
 
 
+def _hear_chat(facts: list[Fact], speech: Speech) -> Iterator[Candidate]:
+    """The facts of one chat's own store, against that chat's messages and no others."""
+    settings, texts = speech.settings, [fact.content for fact in facts]
+    codes, nameless = detect_all(texts), Reader(noise=settings.noise_words)
+    index = Index(speech.since(settings.corr_window_days), zip(texts, map(nameless.language, codes)))
+    names = {settings.speaker_names.get(speaker.lower(), speaker) for speaker in set(index.speakers)}
+    reader = Reader([*names, *settings.user_names], settings.noise_words)
+    claims = [reader.claim(text, code) for text, code in zip(texts, codes)]
+    voices = find_voices(settings.speaker_names, [], index.private_speakers, [], claims)
+    return map(Candidate, facts, claims, listen(index, claims, reader, voices, speech.fetch))
+
+
 def hear(context: Context, settings: DreamSettings, history: History | None) -> Hearing:
     origin = find_origin(context, settings)
-    facts, files = load_facts(context, settings, origin), memory_files(context, settings)
+    stored, files = load_facts(context, settings, origin), memory_files(context, settings)
+    facts = [fact for fact in stored if fact.store in ("", OURS)]
     entry_texts = without_forgotten(context.home, _entry_texts(context, settings, files), lambda entry: entry[0])
     parts = [sentences(text) for text, _, _ in entry_texts]
     texts = [fact.content for fact in facts] + [sentence for part in parts for sentence in part]
@@ -120,4 +152,10 @@ def hear(context: Context, settings: DreamSettings, history: History | None) -> 
     )
     heard = listen(index, claims, reader, voices, speech.fetch, context.epoch - settings.corr_window_days * DAY)
     entries = [Entry(*entry, claims[span], heard[span]) for entry, span in zip(entry_texts, spans)]
-    return Hearing(origin, list(map(Candidate, facts, claims, heard)), files, entries, index, reader, voices, speech)
+    candidates, chats = list(map(Candidate, facts, claims, heard)), chat_stores(context, settings, origin)
+    for chat in chats:
+        if own := [fact for fact in stored if fact.store == chat.key]:
+            candidates += _hear_chat(own, speech.within(chat.owns))
+    if chats:  # From here on, messages are only fetched to quote what has been counted.
+        speech = speech.within(lambda each: is_trusted(each, settings.trust) or any(chat.owns(each) for chat in chats))
+    return Hearing(origin, candidates, files, entries, index, reader, voices, speech, chats)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import shlex
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from nightshift.core.clock import iso_time
@@ -15,14 +18,16 @@ from nightshift.dream.cooldowns import Cooldowns
 from nightshift.dream.facts import find_origin
 from nightshift.dream.hearing import hear
 from nightshift.dream.items import Items
+from nightshift.dream.merges import merge_call, standing_of
+from nightshift.dream.replies import ANSWERS, calls_for
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen
-from nightshift.dream.verdicts import Bench
+from nightshift.dream.verdicts import open_bench
 from nightshift.sources.answers import find_answer
-from nightshift.sources.approvals import read_staged
 from nightshift.sources.hermes_cron import HermesJob, paused_jobs, read_hermes_jobs
 from nightshift.sources.history import open_history
-from nightshift.store import dream_state, ledger
+from nightshift.sources.holographic import read_versions
+from nightshift.store import dream_state, ledger, proposals
 from nightshift.store.memory_copies import copies_of
 
 NIGHT_GATES = ("dream.py", "dream-precheck.py")  # Ours by itself, and hermes-dreaming's.
@@ -34,21 +39,46 @@ class Answer(NamedTuple):
     text: str
 
 
+def _spelled(call: dict[str, Any]) -> str:
+    return shlex.join(call["command"]) if "command" in call else json.dumps(call, ensure_ascii=False)
+
+
+def explain_merge(context: Context, settings: DreamSettings, typed: str) -> Answer:
+    """The call is given only while the store still holds the texts that the person was shown."""
+    name, proposal = proposals.find(proposals.load(settings.state["proposals"], read_only=True), typed)
+    status, screen = proposal.get("status"), Screen(context.home)
+    if status == proposals.OPEN:
+        versions = read_versions(find_origin(context, settings).path)
+        status = standing_of(proposal, versions) if versions else proposals.STALE
+    sides = {side: {**proposal[side], "content": screen.shown(proposal[side]["content"])} for side in proposals.SIDES}
+    call = merge_call(proposal) if status == proposals.OPEN else None
+    lines = [
+        f"{name}: {status}",
+        *(f"  {side}: {one_line(fact['content'])} [#{fact['fact_id']}]" for side, fact in sides.items()),
+        f"If yes: {_spelled(call)}" if call else "Do not merge on this question.",
+        *([f"If they are different: dream-reject.py --not-duplicates {name}"] if call else []),
+    ]
+    return Answer({"proposal": name, "status": status, **sides, "call": call}, "\n".join(lines))
+
+
 def explain(context: Context, settings: DreamSettings, typed: str) -> Answer:
+    if proposals.typed_name(typed) and find_origin(context, settings).kind == "holographic":
+        return explain_merge(context, settings, typed)
     screen, cooldowns, wanted = Screen(context.home), Cooldowns(context, settings), typed.strip().lstrip("#")
-    staged = [text for each in read_staged(settings.pending_dir) for text in each.added] if settings.pending_dir else []
     with open_history(context) as history:
         hearing = hear(context, settings, history)
         candidate = next((each for each in hearing.candidates if str(each.fact.id) == wanted), None)
         if candidate is None:
             raise UsageError(f"{hearing.origin.path} has no fact {wanted}; `dream.py --mentions` lists the ids")
-        verdict = Bench(context, settings, hearing, screen, cooldowns.rejected, staged).verdict(candidate)
+        verdict = open_bench(context, settings, hearing, screen, cooldowns.rejected).verdict(candidate)
         fate = {"fact_id": candidate.fact.id, "outcome": verdict.outcome, "why": verdict.why}
         if screen.danger(candidate.fact.content):
             return Answer(fate, f"Fact {wanted}: {verdict.outcome} ({verdict.why}). Its text is not shown.")
         items = Items(context, settings, hearing, screen)
         item = {**items.fact(verdict), **fate, "quotes": items.quotes(candidate.claim, candidate.heard.contradicts)}
+    item["answers"] = calls_for(candidate.fact, hearing)
     item["last_shown"] = cooldowns.record(verdict.outcome, candidate.fact.content).get("at")
+    alike = groupby(item["answers"], lambda name: _spelled(item["answers"][name]))
     rows = [
         [f"  {name}", f"{value:.3f}", f"x {settings.weights[name]:.2f}", f"= {value * settings.weights[name]:.3f}"]
         for name, value in verdict.score.signals.items()
@@ -62,6 +92,8 @@ def explain(context: Context, settings: DreamSettings, typed: str) -> Answer:
         *([f'Nearest entry: "{item["nearest_entry"]["entry"]}"'] if "nearest_entry" in item else []),
         f"Outcome: {verdict.outcome} ({verdict.why})"
         + (f"; last shown {item['last_shown']}" if item["last_shown"] else ""),
+        *(["If the person says that it"] if item["answers"] else []),
+        *(f"  {' or '.join(ANSWERS[name] for name in names)}: {call}" for call, names in alike),
     ]
     return Answer(item, "\n".join(lines))
 

@@ -12,9 +12,10 @@ from nightshift.dream.clauses import USER
 from nightshift.dream.hearing import Entry, Hearing, local_day, sentences
 from nightshift.dream.matching import Match
 from nightshift.dream.mentions import Mention
+from nightshift.dream.replies import calls_for
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen
-from nightshift.dream.verdicts import CONFLICTS, CONTRADICTED, Verdict, open_denials
+from nightshift.dream.verdicts import CONFLICTS, CONTRADICTED, FACT_DECAYS, Verdict, open_denials
 
 Item = dict[str, Any]
 QUOTED_DAYS, QUOTE_CHARS, PREVIEW_CHARS, WHOLE_ENTRY_CHARS = 3, 100, 160, 1200
@@ -120,6 +121,8 @@ class Items:
             item["nearest_entry"] = {**self.entry(editable[0][0]), "overlap": round(editable[0][1].overlap, 2)}
         if verdict.outcome == CONFLICTS:
             item["conflicts"] = [self._conflict(claim, *pair) for pair in verdict.matches if pair[1].differences][:3]
+        if verdict.outcome in (CONFLICTS, CONTRADICTED, FACT_DECAYS):
+            item["answers"] = calls_for(fact, self._hearing)
         if verdict.outcome == CONTRADICTED:
             item["quotes"] = self.quotes(claim, open_denials(heard))
         return item

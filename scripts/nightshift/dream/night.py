@@ -11,6 +11,7 @@ from nightshift.core.clock import DAY, iso_time
 from nightshift.core.context import Context
 from nightshift.core.text import count
 from nightshift.core.words import STOP_WORDS, words
+from nightshift.dream import chats, merges
 from nightshift.dream import verdicts as kinds
 from nightshift.dream.cooldowns import ASKED, QUESTIONED, Cooldowns
 from nightshift.dream.guard import Snapshot
@@ -18,20 +19,23 @@ from nightshift.dream.hearing import Entry, Hearing
 from nightshift.dream.items import Item, Items
 from nightshift.dream.language import WORD, detect
 from nightshift.dream.matching import Shelf, fits
-from nightshift.dream.mentions import CLOSE_SHARE
+from nightshift.dream.outcomes import read_outcomes
 from nightshift.dream.score import unmet_gate
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen
-from nightshift.dream.verdicts import Bench, Verdict, open_denials
+from nightshift.dream.verdicts import Verdict, is_repeated, open_bench, open_denials
 from nightshift.sources.approvals import Staged, read_staged
 from nightshift.sources.facts import takes_confirmations, to_epoch
+from nightshift.sources.holographic import read_versions
 from nightshift.store.dream_state import Records, fingerprint
+from nightshift.store.proposals import ASKED_PAIRS, Proposals
 
 ADDITIONS_A_NIGHT = 3  # What the prompt allows. A promotion further down has not had its chance yet.
 CONFIRM_CAP, CONFIRM_REST_DAYS = 10, 30
 PRESSURE_STEP_PERCENT = 5  # A full file is reported again once it has grown by this much.
 ENTRIES_TO_SHORTEN = 3
 MAX_THEMES = 10
+ASKING = (kinds.PROMOTIONS, kinds.CONFLICTS, kinds.FACT_DECAYS)  # One question about a fact is enough for a night.
 
 
 class Night(NamedTuple):
@@ -40,6 +44,7 @@ class Night(NamedTuple):
     questioned: list[str]  # Fingerprints of the entries that it invites changes to.
     verdicts: list[Verdict]
     has_work: bool
+    proposals: Proposals | None  # The merge questions, to be saved before any is shown.
 
 
 class _Planner:
@@ -226,16 +231,8 @@ class _Planner:
         origin, gates = self.hearing.origin, self.settings.gates
         if origin.kind != "holographic":
             return {"confirm": [], "trust_feedback": [], "keywords_needed": []}
-        sound = [
-            each
-            for each in verdicts
-            if each.outcome in (kinds.PROMOTIONS, kinds.NEW_FACTS, kinds.IN_MEMORY, kinds.WAITING)
-        ]
-        repeated = (
-            each
-            for each in sound
-            if each.score.ref_days >= 2 and sum(one.share >= CLOSE_SHARE for one in each.candidate.heard.confirms) >= 2
-        )
+        sound = [each for each in verdicts if each.outcome in kinds.SOUND]
+        repeated = filter(is_repeated, verdicts)
         unwanted = (
             each
             for each in verdicts
@@ -276,6 +273,19 @@ class _Planner:
         return found
 
 
+def _about_the_stores(context: Context, settings: DreamSettings, hearing: Hearing) -> Iterator[tuple[str, Any]]:
+    """Counts and notes that ride along with a report and never cause one."""
+    origin = hearing.origin
+    if settings.task_outcomes:
+        yield "task_outcomes", read_outcomes(context, settings, origin)
+    if origin.kind != "holographic":
+        return
+    if settings.count_chat_stores or settings.promote_from:
+        yield "chat_stores", chats.overview(context, settings, origin.path)
+    if not settings.promote_from and (scope := chats.provider_scope(context)) in chats.FOLDERS:
+        yield "fact_store_note", f"Facts are kept for each {scope}, and none is listed in chat_stores.promote_from."
+
+
 def plan_night(
     context: Context,
     settings: DreamSettings,
@@ -286,9 +296,7 @@ def plan_night(
 ) -> Night:
     """Writes nothing. `snapshot` is tonight's, with the losses that it found."""
     staged = read_staged(settings.pending_dir) if settings.pending_dir else []
-    bench = Bench(
-        context, settings, hearing, screen, cooldowns.rejected, (text for each in staged for text in each.added)
-    )
+    bench = open_bench(context, settings, hearing, screen, cooldowns.rejected)
     verdicts = [bench.verdict(candidate) for candidate in hearing.candidates]
     leaving = [text for each in staged for text in each.removed]
     entries = [entry for entry in hearing.entries if entry.target and not any(text in entry.text for text in leaving)]
@@ -305,10 +313,16 @@ def plan_night(
             planner.items.fact(each) for each in [each for each in verdicts if each.outcome == name][-cap:]
         ]
     sections["emerging_themes"] = planner.themes()
+    asked_about = (item for name in ASKING for item in sections[name])
+    busy = {each for item in asked_about for each in (item["fact_id"], *item.get("duplicates", ()))}
+    versions = read_versions(hearing.origin.path) if hearing.origin.kind == "holographic" else None
+    questions = merges.ask(context, settings, hearing, versions, cooldowns, screen, verdicts, busy)
+    sections[ASKED_PAIRS], planner.marks[ASKED_PAIRS] = questions.items, questions.marks
 
     outcomes, since = Counter(verdict.outcome for verdict in verdicts), context.epoch - settings.corr_window_days * DAY
     stats = {
         "fact_source": hearing.origin.kind,
+        "fact_history": versions is not None,
         "facts": len(verdicts),
         "messages_window": sum(at >= since for at in hearing.messages.times),
         "new_facts_window": outcomes[kinds.NEW_FACTS],
@@ -321,6 +335,7 @@ def plan_night(
             for name in (*(kinds.PROMOTIONS, kinds.NEW_FACTS, kinds.CONFLICTS), kinds.FACT_DECAYS, ASKED)
         },
         **planner.stats,
+        **questions.stats,
     }
     payload = {
         "generated_at": planner.stamp,
@@ -334,8 +349,9 @@ def plan_night(
             file.name: {"chars": file.chars, "limit": file.limit, "percent": file.percent} for file in hearing.files
         },
         **sections,
+        **dict(_about_the_stores(context, settings, hearing)),
         "ignored_settings": list(settings.table.unused()),
     }
     # A list written for hermes-dreaming cannot name the two sections that it lacked.
     has_work = any(stats.get(key) for key in (*settings.actionable, kinds.CONTRADICTED, "memory_pressure"))
-    return Night(payload, planner.marks, planner.questioned, verdicts, has_work)
+    return Night(payload, planner.marks, planner.questioned, verdicts, has_work, questions.proposals)

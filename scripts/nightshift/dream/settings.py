@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ WEIGHTS = {
     "consolidation": 0.10,
     "conceptual_richness": 0.06,
 }
-STATE_FILES = ("asked", "rejected", "seen", "snapshot")
+STATE_FILES = ("asked", "rejected", "seen", "snapshot", "proposals")
 VARIABLES = {
     "DREAM_TIMEZONE": "timezone",
     "DREAM_FACT_SOURCE": "fact_source",
@@ -49,7 +49,16 @@ VARIABLES = {
     },
     **{f"DREAM_{name.upper()}_STATE": f"state.{name}" for name in STATE_FILES},
 }
-ACTIONABLE = ("new_facts_reviewed", "promotions", "fact_decays", "md_decays", "conflicts", "quarantined", "alerts")
+ACTIONABLE = (
+    "new_facts_reviewed",
+    "promotions",
+    "fact_decays",
+    "md_decays",
+    "conflicts",
+    "quarantined",
+    "alerts",
+    "duplicate_pairs_published",
+)
 PROFILE_HINTS = ("prefer", "like", "allerg", "lives", "works", "family", "partner", "child", "birthday", "user")
 PROFILE_CATEGORIES = ("user", "user_pref", "preference", "profile", "personal", "family")
 MAX_DAYS = 36500
@@ -100,7 +109,7 @@ class Layered(Table):
 
 
 class Trust(NamedTuple):
-    chats: frozenset[str]
+    chats: Container[str]
     private_chats: bool
     sessions_without_chat: bool
     excluded_threads: frozenset[tuple[str, str]]
@@ -136,11 +145,24 @@ class Extract(NamedTuple):
     max_retries: int
 
 
+class Duplicates(NamedTuple):
+    per_night: int  # 0 is switched off.
+    min_containment: float
+    rest_days: float
+    max_chars: int
+    max_pair_checks: int
+
+
 class DreamSettings(NamedTuple):
     trust: Trust
     source: FactSource
     gates: Gates
     extract: Extract
+    duplicates: Duplicates
+    count_chat_stores: bool
+    promote_from: list[str]
+    task_outcomes: bool
+    has_judge: bool
     weights: dict[str, float]
     window_days: float
     corr_window_days: float
@@ -240,6 +262,33 @@ def _gates(table: Layered) -> Gates:
     )
 
 
+def _duplicates(table: Layered) -> Duplicates:
+    per_night = table.integer("per_night", 1)
+    return Duplicates(
+        per_night=per_night if table.flag("enabled", True) else 0,
+        min_containment=table.number("min_containment", 0.7, low=0.1, high=1),
+        rest_days=table.days("question_cooldown_days", 180),
+        max_chars=table.integer("max_chars", 2000),
+        max_pair_checks=table.integer("max_pair_checks", 2_000_000),
+    )
+
+
+def _promote_from(table: Layered) -> list[str]:
+    chats = table.listed("promote_from")
+    for chat in chats:
+        if not re.fullmatch(r"[\w-]+:\S+", chat):
+            raise table.error("promote_from", f'cannot hold "{chat}"; write PLATFORM:ID, like "telegram:-100123"')
+    return chats
+
+
+def _has_judge(section: object) -> bool:
+    """The judge reads and checks its own section, so that nothing of it is loaded while it is off."""
+    if not isinstance(section, dict):
+        return bool(section)
+    modes = (value for key, value in section.items() if key.strip().lower() == "mode")
+    return str(next(modes, None) or "off").strip().lower() != "off"
+
+
 def _groups(table: Table, key: str) -> Groups:
     value = table.raw(key) or []
     groups = [
@@ -303,6 +352,11 @@ def load_dream_settings(
             extract.days("backfill_days", 30),
             extract.integer("max_retries", 3, low=1),
         ),
+        duplicates=_duplicates(table.table("duplicates")),
+        count_chat_stores=table.table("chat_stores").flag("read"),
+        promote_from=_promote_from(table.table("chat_stores")),
+        task_outcomes=table.flag("task_outcomes"),
+        has_judge=_has_judge(table.raw("judge")),
         weights={name: table.table("weights").number(name, weight) for name, weight in WEIGHTS.items()},
         window_days=windows.days("themes_days", 14),
         corr_window_days=windows.days("corroboration_days", 60),

@@ -13,10 +13,11 @@ from nightshift.dream.events import event_day
 from nightshift.dream.hearing import Candidate, Entry, Hearing
 from nightshift.dream.language import detect
 from nightshift.dream.matching import Match, Shelf, fits
-from nightshift.dream.mentions import Heard, Mention
+from nightshift.dream.mentions import CLOSE_SHARE, Heard, Mention
 from nightshift.dream.score import Score, score, unmet_gate
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen, is_statement
+from nightshift.sources.approvals import read_staged
 from nightshift.sources.facts import to_epoch
 from nightshift.store.dream_state import Records, fingerprints
 
@@ -24,6 +25,7 @@ from nightshift.store.dream_state import Records, fingerprints
 PROMOTIONS, NEW_FACTS, CONFLICTS, CONTRADICTED = "promotions", "new_facts", "conflicts", "contradicted"
 FACT_DECAYS, QUARANTINED, EPHEMERAL, EXPIRED = "fact_decays", "quarantined", "ephemeral_events", "expired_events"
 REJECTED, NOT_A_FACT, IN_MEMORY, STAGED, WAITING = "rejected", "not_a_fact", "in_memory", "staged", "waiting"
+SOUND = (PROMOTIONS, NEW_FACTS, IN_MEMORY, WAITING)
 
 
 class Verdict(NamedTuple):
@@ -41,6 +43,12 @@ def open_denials(heard: Heard) -> list[Mention]:
     """The contradictions that nobody has answered by saying the fact again."""
     confirmed = max((mention.at for mention in heard.confirms), default=0)
     return [mention for mention in heard.contradicts if mention.at >= confirmed]
+
+
+def is_repeated(verdict: Verdict) -> bool:
+    """Whether people said it again closely enough for the store to be told."""
+    close = sum(mention.share >= CLOSE_SHARE for mention in verdict.candidate.heard.confirms)
+    return verdict.outcome in SOUND and verdict.score.ref_days >= 2 and close >= 2
 
 
 class Bench:
@@ -128,3 +136,8 @@ class Bench:
         if is_unused and scored.days_old > 2 * settings.window_days:
             return FACT_DECAYS, f"stored {scored.days_old:.0f} days ago, and not used or said since"
         return WAITING, unmet
+
+
+def open_bench(context: Context, settings: DreamSettings, hearing: Hearing, screen: Screen, rejected: Records) -> Bench:
+    staged = read_staged(settings.pending_dir) if settings.pending_dir else []
+    return Bench(context, settings, hearing, screen, rejected, (text for each in staged for text in each.added))

@@ -191,7 +191,11 @@ def stores(context: Context, dream: DreamSettings) -> list[Store]:
         Store("record of forgetting", state, ["forgotten.json", "forgotten.key"]),
         Store("Gmail logins", state / "gmail-tokens", ["*.json"]),
         Store("bookkeeping", state, ["manifest.json", "watchdog.json", "journal.json", "compress.json", "drift.json"]),
-        Store("bookkeeping", state, ["research.json", "stock-review.json", "trading-days.json", "project-review.json"]),
+        Store(
+            "bookkeeping",
+            state,
+            ["research.json", "stock-review.json", "trading-days.json", "forget-sweep.json", "project-review.json"],
+        ),
         Store("bookkeeping", state / "charts", ["*.json"]),
         Store("bookkeeping", state / "locks", ["*.lock"]),
         Store("bookkeeping", guard, ["state.json"]),

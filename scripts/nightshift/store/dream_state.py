@@ -16,11 +16,18 @@ T = TypeVar("T")
 Records = dict[str, dict[str, Any]]
 LOCK = "dream"
 PENDING = "_pending"
+JUDGE_JOURNAL, JUDGE_HEALTH = "dream-judge-journal.jsonl", "dream-judge-health.json"
 VERSION = 1  # These shapes have no field for it. A later release that changes one adds `_version`.
 
 
 def payload_path(home: Path) -> Path:
     return home / "cache" / "dream.json"
+
+
+def drop_judge_history(home: Path) -> None:
+    """With the judge off, nobody will review what it was sent."""
+    for name in (JUDGE_JOURNAL, JUDGE_HEALTH):
+        (home / "cache" / name).unlink(missing_ok=True)
 
 
 def _hash(text: str) -> str:

@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Erase the dream's own copies of facts that the fact store has forgotten.
+
+A fact is forgotten when the store has a tombstone for it or, in a store that keeps none, when it has disappeared. A
+store that is missing, locked or rebuilt has forgotten nothing. Reads the fact stores and never changes them. Rewrites
+cache/dream*, memories/DREAMS.md, the dream's cron logs and its reports in the ledger, and keeps ids and keyed hashes in
+nightshift/forget-sweep.json. The journal, the log and backups are left to `forget.py --yes`.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+from nightshift.core import gate
+from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.context import Context, load_context, one_at_a_time
+from nightshift.core.text import count
+from nightshift.dream.settings import DreamSettings, load_dream_settings
+from nightshift.dream.sweep import Swept, is_idle, raise_errors, sweep
+from nightshift.store import dream_state
+
+WAIT_SECONDS = 300  # Longer than a night that uses all the judge's time.
+
+
+def copies_by_file(home: Path, swept: Swept) -> dict[str, int]:
+    return dict(Counter(str(path).removeprefix(f"{home}/") for path in swept.erased))
+
+
+def describe(context: Context, swept: Swept) -> str:
+    """Names files and never words: a report that quoted them would be a new copy."""
+    if not swept.erased:
+        return ""
+    verb, total = "Would erase" if context.dry_run else "Erased", count(len(swept.erased), "copy", "copies")
+    return "\n".join(
+        [
+            f"{verb} {total} that the dream had of what the fact store has forgotten:",
+            *(f"- {name}: {number}" for name, number in copies_by_file(context.home, swept).items()),
+            'The journal, the log, backups and MEMORY.md are not swept. For those, run forget.py "THE WORDS".',
+        ]
+    )
+
+
+def sweep_if_needed(context: Context, settings: DreamSettings) -> Swept:
+    if is_idle(context, settings):
+        return Swept()
+    with one_at_a_time(context, dream_state.LOCK, WAIT_SECONDS):  # A running night may be about to write a copy.
+        return sweep(context, settings)
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = new_parser(__doc__, "forget-sweep.py --dry-run")
+    parser.add_argument("--json", action="store_true", help="print the result as data")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="default: $DREAM_CONFIG, else dreaming.json")
+    args = parser.parse_args(argv)
+    context = load_context(args.hermes_home, args.dry_run)
+    context, settings = load_dream_settings(context, args.config and str(args.config.absolute()))
+    swept = sweep_if_needed(context, settings)
+    for doubt in swept.doubts:
+        print(f"forget-sweep: {doubt}", file=sys.stderr)
+    if args.json:
+        copies = copies_by_file(context.home, swept)
+        print_json({"erased": not args.dry_run, "facts": swept.facts, "copies": copies, "errors": swept.errors})
+    elif swept.erased or not swept.errors:  # A failure never prints the quiet gate.
+        gate.report(context, describe(context, swept))
+    raise_errors(swept)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(run(main))

@@ -1,0 +1,120 @@
+"""Erase forgotten facts from the dream's own stores, knowing only their ids and keyed hashes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nightshift.core.context import Context, one_at_a_time
+from nightshift.core.errors import Failure, explain
+from nightshift.core.files import decode
+from nightshift.core.home import state_dir
+from nightshift.core.phrases import Seals
+from nightshift.dream.settings import DreamSettings
+from nightshift.dream.vanished import Source
+from nightshift.forgetting import edits, registry
+from nightshift.forgetting.elsewhere import memory_paths
+from nightshift.forgetting.erasing import erase
+from nightshift.forgetting.target import Target
+from nightshift.sources.memory_files import read_entries
+from nightshift.store import dream_state, ledger, proposals
+from nightshift.store.database import transaction
+from nightshift.store.memory_copies import copies_dir
+from nightshift.store.sweep_state import SweepState
+
+_QUOTE_LINE = r'    \d{4}-\d\d-\d\d: "'
+REPORT_COLUMNS = {"runs": "output", "outbox": "text"}  # Where the runner keeps what the dream reported.
+
+
+class FactTarget(Target):
+    def lines(self, text: str) -> set[int]:
+        """In a report, the quotes that stand under a fact go with it."""
+        found = super().lines(text)
+        for number, line in enumerate(text.split("\n") if found else ()):
+            if number - 1 in found and re.match(_QUOTE_LINE, line):
+                found.add(number)
+        return found
+
+
+def _is_swept(store: registry.Store, home: Path) -> bool:
+    """The copies of the memory files are there to undo a loss, so only a person may erase from them."""
+    return store.is_dreams and store.folder != copies_dir(home)
+
+
+def _swept_files(context: Context, registered: Sequence[registry.Store]) -> list[Path]:
+    return list(dict.fromkeys(path for each in registered if _is_swept(each, context.home) for path in each.paths()))
+
+
+def watched_files(context: Context, settings: DreamSettings) -> list[Path]:
+    """When none of these has changed, no new copy has appeared."""
+    return [*_swept_files(context, registry.stores(context, settings)), *memory_paths(context, settings)]
+
+
+def _living_texts(context: Context, settings: DreamSettings, sources: Sequence[Source]) -> Iterator[str]:
+    for source in sources:
+        yield from (fact.content for fact in source.read())
+    for path in memory_paths(context, settings):
+        yield from read_entries(path)
+
+
+def _target(state: SweepState, living: Sequence[str]) -> Target:
+    """Words that another fact or a memory entry still holds are not forgotten. Then only the id counts."""
+    seals = [seal for each in state.gone for seal in each.seals]
+    holders = list(filter(Seals(state.key, seals).holds, living))
+    dead = [seal for seal in seals if not any(map(Seals(state.key, [seal]).holds, holders))]
+    return FactTarget(Seals(state.key, dead), frozenset(each.fact_id for each in state.gone if each.is_id_unique))
+
+
+def _erase_reports(context: Context, target: Target) -> list[Path]:
+    path, copies = state_dir(context.home) / "ledger.db", list[str]()
+    if not path.exists():
+        return []
+    with one_at_a_time(context, "outbox"), ledger.open_ledger(context.home, read_only=context.dry_run) as db:
+        changes = [
+            (f"UPDATE {table} SET {column} = ?{', sent_chars = 0' * (table == 'outbox')} WHERE id = ?", (kept, number))
+            for table, column in REPORT_COLUMNS.items()
+            for number, text in db.execute(f"SELECT id, {column} FROM {table} WHERE job = 'dream'").fetchall()
+            if (kept := edits.blanked(text, target, copies)) != text
+        ]
+        if changes and not context.dry_run:
+            with transaction(db):
+                for statement, values in changes:
+                    db.execute(statement, values)
+                db.execute("DELETE FROM outbox WHERE trim(text) = ''")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return [path] * len(copies)
+
+
+def _erase_damaged(context: Context, path: Path, target: Target) -> list[Path]:
+    """A set-aside file may break off in the middle of the text, where no hash finds it. Its id comes before that."""
+    if not target.lines(decode(path.read_bytes())):
+        return []
+    if not context.dry_run:
+        path.unlink()
+    return [path]
+
+
+def erase_facts(
+    context: Context, settings: DreamSettings, state: SweepState, sources: Sequence[Source]
+) -> tuple[list[Path], list[str]]:
+    """Return a file for each copy that was erased, and a line for each that could not be."""
+    try:
+        target, unread = _target(state, list(_living_texts(context, settings, sources))), []
+    except (Failure, OSError) as error:  # Its facts may hold the same words, so for now only ids count.
+        target, unread = _target(state._replace(gone=[each._replace(seals=[]) for each in state.gone]), []), [error]
+    registered = registry.stores(context, settings)
+    copies, remnants, _ = erase(
+        context, target, registered, only=lambda store: _is_swept(store, context.home), held=[dream_state.LOCK]
+    )
+    erased, errors = [copy.path for copy in copies], [f"{each.path}: {each.why}" for each in remnants]
+    try:
+        for path in _swept_files(context, registered):
+            if registry.original_name(path) != path.name and path not in erased:
+                erased += _erase_damaged(context, path, target)
+        erased += _erase_reports(context, target)
+        if (questions := settings.state["proposals"]) in erased and not context.dry_run:
+            proposals.save(questions, proposals.load(questions, read_only=False))  # Drops what is left of a pair.
+    except (Failure, OSError) as error:
+        errors.append(explain(error))
+    return erased, [*map(explain, unread), *(f"a forgotten fact may still be in {error}" for error in errors)]

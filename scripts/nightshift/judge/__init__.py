@@ -1,0 +1,1 @@
+"""The dream's optional second opinion. Nothing imports this while it is off."""

@@ -1,0 +1,72 @@
+"""Which of the pairs that the rules counted may be sent, and in what words."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nightshift.core.text import digest, one_line
+from nightshift.dream.facts import OURS
+from nightshift.dream.hearing import Candidate, Hearing
+from nightshift.dream.speech import Screen
+from nightshift.judge.options import Allowed
+from nightshift.sources.history import Conversation
+
+MAX_FACT_CHARS, MAX_WORDS_CHARS = 400, 600
+# Links with a scheme, code and quotes are already gone. These are the links and mail addresses without one.
+_BARE_LINK = r"(?a)(?<![\w.@+-])(?:[\w.+-]+@)?(?:[\w-]+\.)+[a-z]{2,24}(?![\w-])(?::\d+)?(?:[/?#][!-~]*)?"
+
+
+class Pair(NamedTuple):
+    fact_id: int | str
+    message_id: int
+    fact: str
+    words: str
+
+    @property
+    def key(self) -> str:
+        return pair_key(self.fact, self.words)
+
+
+def pair_key(fact: str, words: str) -> str:
+    return digest(f"{fact}\0{words}")[:32]
+
+
+def may_leave(chat: Conversation, store: str, allowed: Allowed, hearing: Hearing) -> bool:
+    """The rules have counted this message for this fact, so its chat is trusted or is the fact's own."""
+    if chat.source.lower() not in allowed.sources:
+        return False
+    if store not in ("", OURS):
+        return any(each.key == store and allowed.fact_stores & {each.key, each.listed_as} for each in hearing.chats)
+    if not chat.chat_id and not chat.chat_type:
+        return allowed.no_chat_sessions
+    return allowed.trusted_chats or chat.chat_id.lower() in allowed.chats
+
+
+def select_pairs(
+    candidates: Sequence[Candidate], hearing: Hearing, allowed: Allowed, screen: Screen
+) -> tuple[list[Pair], Counter[str]]:
+    """Return the pairs that may be sent, in the candidates' order, and how many stay at home for each reason."""
+
+    def is_risky(text: str) -> bool:
+        return bool(screen.danger(text)) or screen.mask(text) != text
+
+    ids = sorted({mention.id for candidate in candidates for mention in candidate.heard.confirms})
+    messages = {message.id: message for message in hearing.speech.fetch(ids)} if allowed.sources else {}
+    pairs, kept = [], Counter[str]()
+    for fact, _, heard in candidates:
+        for mention in heard.confirms:
+            message = messages.get(mention.id)
+            if message is None or not may_leave(message.conversation, fact.store, allowed, hearing):
+                kept["not_listed"] += 1
+                continue
+            words = one_line(re.sub(_BARE_LINK, " ", message.text))
+            if len(fact.content) > MAX_FACT_CHARS or len(words) > MAX_WORDS_CHARS:
+                kept["too_long"] += 1
+            elif any(map(is_risky, (fact.content, message.text, words))):
+                kept["risky"] += 1
+            else:
+                pairs.append(Pair(fact.id, mention.id, fact.content, words))
+    return pairs, kept
