@@ -193,6 +193,13 @@ def test_a_research_topic_named_after_it_is_renamed_and_wakes_nobody(home):
     assert home.run("research.py").stdout == QUIET
 
 
+def test_a_file_that_looks_like_one_line_keeps_its_other_entries(home):
+    diary = home.write("memories/DREAMS.md", f"- Bees\r- {CODE}\r- Hens\r")
+    broken = home.write("cache/dream-rejected.json", f'{{"a": "{CODE}", "b": "Bees",}}')
+    forget(home)
+    assert (diary.read_bytes(), broken.read_text()) == (b"- Bees\r- Hens\r", '{"a": "[forgotten]", "b": "Bees",}')
+
+
 def test_copies_of_settings_and_reviews_lose_the_line(home):
     names = ["nightshift/guard/kept/config.yaml.1a", "nightshift/replaced/1/scripts/a.py"]
     names.append("workspace/vault/StockReview/2026-02-06/review.md")

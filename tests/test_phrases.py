@@ -30,6 +30,8 @@ def finders(phrase):
         ("locker code zq7731", r'{"a": "x\nlocker\\ncode zq7731"}'),
         ("locker code zq7731", "https://example.org/?q=locker%20code%20zq7731"),
         ("locker code zq7731", "ｌｏｃｋｅｒ co\u200bde ZQ７７３１"),
+        ("locker code zq7731", "\x1b[31mlocker code \x1b[1mzq7731\x1b[0m"),
+        ("locker code zq7731", json.dumps("\x1b[31mlocker code zq7731")),
         ("a <b> tag", "a &lt;b> tag"),
         ("Mara", "Mara’s kiln"),
         ("保险柜密码", "我的保险柜，密码是"),

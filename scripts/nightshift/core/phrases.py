@@ -22,6 +22,7 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0df3"  # 
 _WORD = rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[{_MARKS}])+"
 _ASCII_SPACES = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))  # Faster than _WORD.
 _INVISIBLE = "[\u00ad\u200b-\u200f\u2060\ufeff]|(?<=i)\u0307"  # The last is what is left of a Turkish capital.
+_COLOUR = r"(?:\x1b|\\+u001[bB])\[[0-9;]*[A-Za-z]"
 _ESCAPE = r"(?:\\+u[0-9a-fA-F]{4})+|\\+[nrt]|&#?\w{2,8};|(?:%[0-9A-Fa-f]{2})+"
 
 
@@ -52,10 +53,11 @@ def _unescape(found: re.Match[str]) -> str:
 
 
 def readings(text: str) -> Iterator[str]:
-    """The text, and then with its JSON, HTML and URL escapes undone. Both have the same lines."""
+    """The text, and then with its JSON, HTML, URL and terminal escapes undone. Both have the same lines."""
     yield text
-    if ("\\" in text or "&" in text or "%" in text) and (meant := re.sub(_ESCAPE, _unescape, text)) != text:
-        yield meant
+    if "\\" in text or "&" in text or "%" in text or "\x1b" in text:
+        meant = re.sub(_ESCAPE, _unescape, re.sub(_COLOUR, "", text))
+        yield from [meant] if meant != text else []
 
 
 class Finder:

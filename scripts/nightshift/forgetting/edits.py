@@ -130,8 +130,8 @@ def _pruned(value: Any, target: Target, copies: list[str], is_top: bool = True) 
 def _json_file(text: str, target: Target, change: Callable[[Any, Target, list[str]], Any]) -> Edit:
     stored = _parsed(text.lstrip("\ufeff"))
     copies: list[str] = []
-    if stored is None:  # Damaged, and not yet set aside.
-        return lines(text, target)
+    if stored is None:  # Damaged, and not yet set aside. It may be all one line, which a person could still repair.
+        return Edit(target.finder.mask(text), lines(text, Target(target.finder)).erased)
     changed = change(stored, target, copies)
     return Edit(json.dumps(changed, ensure_ascii=False, indent=2) + "\n", Erased(copies))
 

@@ -29,13 +29,15 @@ def rewriting(edit: Callable[[str, Target], edits.Edit]) -> Eraser:
             raise Failure(f"it is larger than {MAX_FILE_BYTES // 2**20} MB; shorten or delete it")
         raw = path.read_bytes()
         encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(raw[:2], "utf-8")
-        text, erased = edit(raw.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace"), target)
+        before = raw.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+        newline = "\r" if "\r" in before and "\n" not in before else "\n"
+        text, erased = edit(before.replace(newline, "\n"), target)
         if erased.copies and path.is_symlink():
             raise Failure(f"it is a link to {path.resolve()}, which may not be ours; edit that file")
         if write and erased.copies and text is None:
             path.unlink()
         elif write and erased.copies and text is not None:
-            write_atomic(path, _encoded(text, encoding, raw), path.stat().st_mode & 0o777)
+            write_atomic(path, _encoded(text.replace("\n", newline), encoding, raw), path.stat().st_mode & 0o777)
         return erased
 
     return erase
