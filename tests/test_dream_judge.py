@@ -295,6 +295,7 @@ def test_the_decision_apis_need_their_key_and_can_veto(home, judged, api, variab
     assert (promoted, stats["cost_usd"], server.requests[0].path) == ([TENNIS], 0.006, "/decisions")
 
 
+@pytest.mark.slow
 def test_a_replay_gives_the_same_night_and_sends_and_keeps_nothing(home, judged):
     server = judged(doubts_bees)
     night(home)
@@ -320,6 +321,7 @@ def test_forgetting_reaches_what_the_judge_keeps(home, judged):
     assert (holding(home, "tennis"), len(server.requests)) == ([], 6)
 
 
+@pytest.mark.slow
 def test_a_blind_sample_is_exported_labelled_and_scored(home, judged):
     judged(doubts_bees, mode="shadow")
     path = home.user / "sample.jsonl"

@@ -70,6 +70,7 @@ def test_both_texts_reach_the_agent_whole(home):
     assert json.loads(home.run("dream.py").stdout)["duplicate_pairs"][0]["copy"]["content"] == long
 
 
+@pytest.mark.slow
 def test_a_text_that_changed_is_asked_about_anew_and_no_number_is_used_twice(twice):
     assert asked(twice, 0) == ["D-1"]
     change(twice, 2, f"{KEEP} town")
@@ -80,6 +81,7 @@ def test_a_text_that_changed_is_asked_about_anew_and_no_number_is_used_twice(twi
     assert asked(twice, 2) == ["D-3"]
 
 
+@pytest.mark.slow
 def test_a_question_that_the_agent_leaves_out_comes_back_but_not_for_ever(twice):
     assert [asked(twice, at, "All tidy; see D-10.") for at in range(4)] == [["D-1"]] * 3 + [[]]
 
@@ -94,6 +96,7 @@ def test_under_the_runner_the_script_itself_asks_what_the_agent_keeps_leaving_ou
     assert ["D-1" in text and KEEP in text for text in twice.sent] == [True]
 
 
+@pytest.mark.slow
 def test_not_duplicates_outlasts_the_rest_and_can_be_undone(twice):
     dreaming(twice, windows={"themes_days": 1}, gates={"publish_cap": 0})  # So that no other question is asked.
     assert asked(twice, 0) == ["D-1"]
@@ -137,6 +140,7 @@ def test_each_answer_about_a_fact_has_the_call_that_its_store_understands(home, 
     assert f"is no longer true: {json.dumps(answers['no_longer_true'])}" in home.run("dream.py", "--explain", 1).stdout
 
 
+@pytest.mark.slow
 def test_the_answers_for_our_own_store_are_commands_that_run(home):
     home.run("memlog.py", "--type", "fact", "Alice drinks coffee")
     answers = home.json("dream.py", "--explain", 1)["answers"]
