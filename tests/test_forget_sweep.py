@@ -237,3 +237,10 @@ def test_the_store_that_hermes_bundles_is_swept_after_its_own_remove(home, herme
     with_store("store.remove_fact(1)")
     home.run("forget-sweep.py")
     assert (holding(home, "Zanzibar"), holding(home, "Wimbledon")) == ([], [PAYLOAD, DIARY])
+
+
+def test_forget_lists_the_store_of_a_chat_among_the_copies_that_are_not_ours(home):
+    store(home, TENNIS)
+    names = [chat_store(home, key, BEES) for key in ("telegram--7", "telegram--8")]
+    dreaming(home, chat_stores={"promote_from": ["telegram:-7"]})
+    assert [each["path"] for each in home.json("forget.py", BEES)["not_ours"]] == [str(home / name) for name in names]

@@ -21,6 +21,7 @@ from nightshift.dream.settings import DreamSettings
 from nightshift.forgetting import searching
 from nightshift.forgetting.registry import Store, owner
 from nightshift.sources.agents import find_openclaw
+from nightshift.sources.holographic import CHATS_FOLDER, USERS_FOLDER
 from nightshift.sources.memory_files import TARGETS, read_entries
 from nightshift.sources.sqlite import column_names, open_read_only
 
@@ -56,7 +57,7 @@ def _in_fact_store(context: Context, dream: DreamSettings, path: Path, finder: F
     if origin.path != path:
         origin = origin._replace(kind="holographic", path=path)
     facts = stored_facts(context, dream, origin)
-    if ids := [str(fact.id) for fact in facts if fact.store != OURS and finder.holds(fact.content)]:
+    if ids := [str(fact.id) for fact in facts if not fact.store and finder.holds(fact.content)]:
         by_agent = 'ask the agent to remove it (fact_store tool, action "remove", or "forget" where there is one)'
         return Foreign(path, f"fact {_named(ids)}", by_agent if origin.kind == "holographic" else "delete it there")
     return _in_file(path, "traces in the fact store", "rebuild or VACUUM the store while Hermes is stopped", finder)
@@ -96,6 +97,9 @@ def _places(context: Context, dream: DreamSettings) -> Iterator[tuple[Path, bool
     yield home / "logs", True, "a log of Hermes", EDIT
     yield home / "cron", True, "another cron job or its log", "`hermes cron edit` or `remove` the job; delete a log"
     yield home / "skills", True, "a skill, or a backup of skills", EDIT
+    beside = find_origin(context, dream).path.parent
+    for folder in (CHATS_FOLDER, USERS_FOLDER):
+        yield beside / folder, False, "the fact store of one chat or user", 'say "forget it" to the agent in that chat'
     for folder in ("backups", "state-snapshots"):
         yield home / folder, True, "a backup of Hermes", "delete the backup"
     for folder, deep in (("", False), ("memory", True), ("status", False)):

@@ -106,7 +106,10 @@ def _replay(context: Context, timetable: list[tuple[float, Job]]) -> Iterator[tu
         if not finished.ok:
             raise Failure(f"the demo's job {job.name} failed: {finished.complaint}")
         with ledger.open_ledger(context.home, read_only=True) as db:
-            yield os.environ["NIGHTSHIFT_NOW"][11:16], ledger.recent_runs(db, job.name, 1)[0]
+            earlier = (run for name in job.after for run in ledger.recent_runs(db, name, 1))
+            spoken = [run for run in earlier if run.output and run.started_by == "chain" and run.started_at == slot]
+            for run in (*spoken, ledger.recent_runs(db, job.name, 1)[0]):
+                yield os.environ["NIGHTSHIFT_NOW"][11:16], run
 
 
 def _play(context: Context, commands: list[list[str]]) -> None:
