@@ -156,7 +156,7 @@ def write_heartbeat(context: Context, db: sqlite3.Connection, healths: list[JobH
         others = dict(read_json(path) or {})
     except (Failure, TypeError, ValueError):
         raise set_aside(path, "not a JSON object") from None
-    sent_at = outbox.recall(db, "last_sent_at")
+    sent_at = outbox.read_value(db, "last_sent_at")
     ours = {
         "last_run": iso_time(context.epoch, context.zone),
         "last_notification_sent": None if sent_at is None else iso_time(sent_at, context.zone),

@@ -32,7 +32,7 @@ def all_clear(context: Context, db: sqlite3.Connection) -> None:
     route = {key: context.settings.table.values.get(key) for key in ROUTE_KEYS}
     route["timezone"] = getattr(context.zone, "key", None) or route["timezone"]
     # A sender's arguments may hold a token, which must not be copied. Such a route is not kept.
-    outbox.remember(db, "route", route if masker(context.home)(str(route)) == str(route) else None)
+    outbox.write_value(db, "route", route if masker(context.home)(str(route)) == str(route) else None)
     with suppress(Failure):
         telegram.base_url(context.home)  # Cached now, it outlives a config.yaml that breaks.
     alerts.record(db, alerts.RUNNER, "", context.epoch)
@@ -44,7 +44,7 @@ def _route(home: Path, db: sqlite3.Connection) -> Settings:
         written = {key: value for key, value in read_json(settings_path(home)).items() if key.lower() in ROUTE_KEYS}
         if "notify" in map(str.lower, written):
             return parse_settings(written, home)
-    return parse_settings(outbox.recall(db, "route") or {}, home)
+    return parse_settings(outbox.read_value(db, "route") or {}, home)
 
 
 def _call_guard(context: Context, db: sqlite3.Connection, complaint: str) -> bool:
@@ -89,7 +89,7 @@ def undelivered_notice(context: Context, db: sqlite3.Connection) -> str:
         return ""
     if context.trigger != "manual":
         today = context.now.date().isoformat()
-        if context.epoch - waiting[0].raised_at < clock.HOUR or outbox.recall(db, "complained on") == today:
+        if context.epoch - waiting[0].raised_at < clock.HOUR or outbox.read_value(db, "complained on") == today:
             return ""
-        outbox.remember(db, "complained on", today)
+        outbox.write_value(db, "complained on", today)
     return f"{count(len(waiting), 'message')} undelivered: {error}"

@@ -60,10 +60,10 @@ def open_channel(context: Context, db: sqlite3.Connection) -> Channel:
 
 def _telegram(context: Context, db: sqlite3.Connection, chat: telegram.Chat) -> Channel:
     def send(text: str) -> None:
-        current = outbox.recall(db, f"telegram chat {chat.id}", chat.id)
+        current = outbox.read_value(db, f"telegram chat {chat.id}", chat.id)
         reached = telegram.send(context.home, chat._replace(id=current), text)
         if reached != current:
-            outbox.remember(db, f"telegram chat {chat.id}", reached)
+            outbox.write_value(db, f"telegram chat {chat.id}", reached)
             notice = f"Nightshift: Telegram chat {chat.id} is now {reached}. We follow it; update .env for Hermes."
             outbox.enqueue(db, "telegram", notice, outbox.ROUTINE, context.epoch)
 

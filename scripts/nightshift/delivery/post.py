@@ -82,7 +82,7 @@ def flush(context: Context, db: sqlite3.Connection, *, at_once: bool = False) ->
         error = _send_all(context, db)
         if error:
             words = shorten(masker(context.home)(explain(error)), 500)
-            outbox.remember(db, "backoff", next_backoff(backoff, error, words, context.epoch)._asdict())
+            outbox.write_value(db, "backoff", next_backoff(backoff, error, words, context.epoch)._asdict())
 
 
 def _fold_digest(context: Context, db: sqlite3.Connection) -> None:
@@ -122,7 +122,7 @@ def _send_all(context: Context, db: sqlite3.Connection) -> Exception | None:
 
 
 def _sent_today(context: Context, db: sqlite3.Connection) -> int:
-    return int(outbox.recall(db, "sent", {}).get(context.now.date().isoformat(), 0))
+    return int(outbox.read_value(db, "sent", {}).get(context.now.date().isoformat(), 0))
 
 
 def _budget_is_spent(context: Context, db: sqlite3.Connection) -> bool:
@@ -142,7 +142,7 @@ def _send(context: Context, db: sqlite3.Connection, channel: Channel, message: M
         message = message._replace(sent_chars=message.sent_chars + len(part))
     with transaction(db):
         outbox.remove(db, message)
-        outbox.remember(db, "backoff", Backoff()._asdict())  # Only a delivery shows that the channel works.
-        outbox.remember(db, "last_sent_at", context.epoch)
+        outbox.write_value(db, "backoff", Backoff()._asdict())  # Only a delivery shows that the channel works.
+        outbox.write_value(db, "last_sent_at", context.epoch)
         if message.kind in (ROUTINE, ANY_HOUR):
-            outbox.remember(db, "sent", {context.now.date().isoformat(): _sent_today(context, db) + 1})
+            outbox.write_value(db, "sent", {context.now.date().isoformat(): _sent_today(context, db) + 1})

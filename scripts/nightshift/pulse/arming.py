@@ -269,7 +269,7 @@ def keep_check_in(board: Board, chat: Chat) -> None:
         return
     interval = board.limits.checkin_after_hours * HOUR
     known = wakes.find(board.db, Wake, "chat = ? AND armed_by = ?", chat.key, CHECK_IN)
-    if chat.key in wakes.recall(board.db, "no_check_in", []):
+    if chat.key in wakes.read_value(board.db, "no_check_in", []):
         return
     if known and known.state != wakes.ENDED:
         interval = known.interval if known.ignored else interval

@@ -56,7 +56,7 @@ class Board(NamedTuple):
 
     @property
     def listener(self) -> Listener:
-        return Listener(**wakes.recall(self.db, "listener", {}))
+        return Listener(**wakes.read_value(self.db, "listener", {}))
 
     @property
     def listener_is_alive(self) -> bool:
@@ -64,7 +64,7 @@ class Board(NamedTuple):
 
     @property
     def outage(self) -> Outage:
-        return Outage(**wakes.recall(self.db, "outage", {}))
+        return Outage(**wakes.read_value(self.db, "outage", {}))
 
     def clock(self, epoch: float) -> str:
         """Say a moment as briefly as it can be told from others: `14:00`, `Sat 08:00`, `2027-01-15 09:00`."""
@@ -80,7 +80,7 @@ class Board(NamedTuple):
 @contextmanager
 def open_board(context: Context) -> Iterator[Board]:
     limits = read_limits(context.settings)
-    with open_pulse_db(context.home, scratch=context.dry_run) as db:
+    with open_pulse_db(context.home, dry_run=context.dry_run) as db:
         yield Board(context, limits, db)
 
 

@@ -116,7 +116,7 @@ class Bridge:
         with self._open() as board:
             known, current = board.listener, Listener(board.now, host.route, host.consent, host.events)
             if abs(board.now - known.at) >= STAMP_SECONDS or (known.route, known.consent) != current[1:3]:
-                wakes.remember(board.db, "listener", current._asdict())
+                wakes.write_value(board.db, "listener", current._asdict())
             for fire in wakes.fires_in(board.db, CLAIMED, RUNNING):
                 if fire.state == RUNNING and not host.is_busy(fire.chat):
                     self._abandon(board, fire)
@@ -131,7 +131,7 @@ class Bridge:
                 if turn.failed:
                     failures = board.outage.failures
                     wait = OUTAGE_SECONDS[min(failures, len(OUTAGE_SECONDS) - 1)]
-                    wakes.remember(board.db, "outage", Outage(failures + 1, board.now + wait)._asdict())
+                    wakes.write_value(board.db, "outage", Outage(failures + 1, board.now + wait)._asdict())
                     still = wakes.update(board.db, still, attempts=still.attempts - 1)  # The ladder bounds these.
                 life.broke_off(
                     board, still, "the model's provider failed" if turn.failed else "the turn was interrupted"
@@ -247,7 +247,7 @@ class Bridge:
             self._wake_turns[chat] = turn._replace(failed=False)
         with self._changing() as board:
             if board.outage.failures:
-                wakes.remember(board.db, "outage", {})
+                wakes.write_value(board.db, "outage", {})
             if known := wakes.find(board.db, Chat, "key = ?", chat):
                 wakes.update(
                     board.db, known, provider=provider, last_call_at=board.now, **_cache_gaps(board, known, is_warm)

@@ -138,7 +138,7 @@ def find_wake(board: Board, sees: str | None, typed: str) -> Wake:
 
 def cancel(board: Board, wake: Wake, reason: str) -> Wake:
     if wake.armed_by == CHECK_IN:
-        wakes.remember(board.db, "no_check_in", [*wakes.recall(board.db, "no_check_in", []), wake.chat])
+        wakes.write_value(board.db, "no_check_in", [*wakes.read_value(board.db, "no_check_in", []), wake.chat])
     return life.end(board, wake, reason)
 
 
@@ -258,8 +258,8 @@ def _quiet(board: Board, scope: Scope, typed: str) -> Result:
 def _switch(board: Board, scope: Scope, *, off: bool) -> Result:
     wakes.save_chat(board.db, scope.here, off=off)
     if not off:
-        wakes.remember(
-            board.db, "no_check_in", [key for key in wakes.recall(board.db, "no_check_in", []) if key != scope.here]
+        wakes.write_value(
+            board.db, "no_check_in", [key for key in wakes.read_value(board.db, "no_check_in", []) if key != scope.here]
         )
     place = "at the terminal" if scope.here == TERMINAL else "in this chat"
     text = f"Wakes are off {place}, until `{command_name(scope.here)} on`." if off else f"Wakes are on {place}."

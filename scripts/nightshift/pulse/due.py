@@ -201,6 +201,6 @@ def advance(board: Board) -> None:
 
 
 def tidy(board: Board) -> None:
-    if abs(board.now - wakes.recall(board.db, "trimmed_at", 0)) >= DAY:
+    if abs(board.now - wakes.read_value(board.db, "trimmed_at", 0)) >= DAY:
         wakes.trim(board.db, board.now - board.limits.ledger_days * DAY)
-        wakes.remember(board.db, "trimmed_at", board.now)
+        wakes.write_value(board.db, "trimmed_at", board.now)

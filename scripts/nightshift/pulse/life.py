@@ -67,8 +67,8 @@ def raise_match(board: Board, wake: Wake, headline: str, payload: str) -> None:
 
 
 def _fresh_key(board: Board, label: str) -> str:
-    number = wakes.recall(board.db, "serial", 0) + 1
-    wakes.remember(board.db, "serial", number)
+    number = wakes.read_value(board.db, "serial", 0) + 1
+    wakes.write_value(board.db, "serial", number)
     return f"{label}:{number}"
 
 

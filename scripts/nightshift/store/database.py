@@ -5,11 +5,13 @@ We use the rollback journal, not WAL: it leaves no side files, and WAL corrupts 
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from nightshift.core.errors import Failure
 from nightshift.core.files import open_private
@@ -54,6 +56,18 @@ def connect(path: Path, migrations: Sequence[str], *, read_only: bool = False) -
 
 
 @contextmanager
+def connect_or_copy(path: Path, migrations: Sequence[str], *, dry_run: bool) -> Iterator[sqlite3.Connection]:
+    """A dry run gets a copy in memory, so that it takes every step of a real run and leaves no trace."""
+    with connect(path, migrations, read_only=dry_run) as db:
+        if not dry_run:
+            yield db
+            return
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            db.backup(copy)
+            yield copy
+
+
+@contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
     """All or nothing. Takes the write lock at once, so that what is read inside stays true. May be nested."""
     if db.in_transaction:
@@ -62,6 +76,16 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
+
+
+def read_named(db: sqlite3.Connection, table: str, name: str, default: Any) -> Any:
+    """Read from a table of (name, value) rows whose values are JSON."""
+    row = db.execute(f"SELECT value FROM {table} WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def write_named(db: sqlite3.Connection, table: str, name: str, value: object) -> None:
+    db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (name, json.dumps(value)))
 
 
 def _version(db: sqlite3.Connection, path: Path, newest: int) -> int:

@@ -8,13 +8,13 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from nightshift.core.clock import DAY, HOUR
 from nightshift.core.context import Context
 from nightshift.core.home import state_dir
-from nightshift.store.database import connect
+from nightshift.store.database import connect, connect_or_copy
 
 MIGRATIONS = (
     """
@@ -74,16 +74,8 @@ class Item(NamedTuple):
     text: str = ""
 
 
-@contextmanager
-def open_mail(context: Context) -> Iterator[sqlite3.Connection]:
-    """A dry run gets a copy in memory, so that it takes every step of a real run and leaves no trace."""
-    with connect(state_dir(context.home) / "mail.db", MIGRATIONS, read_only=context.dry_run) as db:
-        if not context.dry_run:
-            yield db
-            return
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-            db.backup(copy)
-            yield copy
+def open_mail(context: Context) -> AbstractContextManager[sqlite3.Connection]:
+    return connect_or_copy(state_dir(context.home) / "mail.db", MIGRATIONS, dry_run=context.dry_run)
 
 
 def open_for_reading(context: Context) -> AbstractContextManager[sqlite3.Connection]:

@@ -5,7 +5,6 @@ It has no search index: a scan is fast enough at this size, and a deleted row le
 
 from __future__ import annotations
 
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.errors import UsageError
 from nightshift.core.home import state_dir
-from nightshift.store.database import connect, transaction
+from nightshift.store.database import connect, read_named, transaction, write_named
 
 TABLES = {"daily_log": "daily_log", "lesson": "lessons", "decision": "decisions", "person": "people", "fact": "facts"}
 AGEING = ("lesson", "decision", "person")  # The dream decides what becomes of a fact.
@@ -177,9 +176,8 @@ def _where(db: sqlite3.Connection, kind: str, condition: str, day: date) -> list
 
 def read_mark(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
     """Marks say how far a job has come. They hold ids, times and hashes, never a user's text."""
-    row = db.execute("SELECT value FROM marks WHERE name = ?", (name,)).fetchone()
-    return json.loads(row[0]) if row else default
+    return read_named(db, "marks", name, default)
 
 
 def write_mark(db: sqlite3.Connection, name: str, value: object) -> None:
-    db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, json.dumps(value)))
+    write_named(db, "marks", name, value)

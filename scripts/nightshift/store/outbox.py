@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import sqlite3
 from typing import Any, NamedTuple
 
 from nightshift.core.clock import DAY
 from nightshift.core.text import digest, printable
-from nightshift.store.database import transaction
+from nightshift.store.database import read_named, transaction, write_named
 
 ROUTINE = "routine"  # Waits out quiet hours, and counts against the daily budget.
 ANY_HOUR = "any-hour"  # Only counts against the budget.
@@ -67,18 +66,17 @@ def remove(db: sqlite3.Connection, message: Message) -> None:
     db.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
 
 
-def recall(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
-    row = db.execute("SELECT value FROM outbox_state WHERE name = ?", (name,)).fetchone()
-    return json.loads(row[0]) if row else default
+def read_value(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    return read_named(db, "outbox_state", name, default)
 
 
-def remember(db: sqlite3.Connection, name: str, value: object) -> None:
-    if recall(db, name) != value:
-        db.execute("INSERT OR REPLACE INTO outbox_state VALUES (?, ?)", (name, json.dumps(value)))
+def write_value(db: sqlite3.Connection, name: str, value: object) -> None:
+    if read_value(db, name) != value:
+        write_named(db, "outbox_state", name, value)
 
 
 def backoff(db: sqlite3.Connection) -> Backoff:
-    return Backoff(**recall(db, "backoff", {}))
+    return Backoff(**read_value(db, "backoff", {}))
 
 
 def trim_keys(db: sqlite3.Connection, now: float) -> None:

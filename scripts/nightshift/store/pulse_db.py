@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from nightshift.core.home import state_dir
-from nightshift.store.database import connect
+from nightshift.store.database import connect_or_copy
 
 MIGRATIONS = [
     """
@@ -52,16 +51,8 @@ def pulse_path(home: Path) -> Path:
     return state_dir(home) / "pulse.db"
 
 
-@contextmanager
-def open_pulse_db(home: Path, *, scratch: bool = False) -> Iterator[sqlite3.Connection]:
-    """With `scratch`, yield a copy in memory: a dry run then takes every step of a real one, and leaves nothing."""
-    with connect(pulse_path(home), MIGRATIONS, read_only=scratch) as db:
-        if not scratch:
-            yield db
-            return
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-            db.backup(copy)
-            yield copy
+def open_pulse_db(home: Path, *, dry_run: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+    return connect_or_copy(pulse_path(home), MIGRATIONS, dry_run=dry_run)
 
 
 def has_work(db: sqlite3.Connection, now: float) -> bool:

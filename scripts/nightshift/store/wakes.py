@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nightshift.core.clock import HOUR
 from nightshift.core.state import Damaged
+from nightshift.store.database import read_named, write_named
 
 TERMINAL = "terminal"  # The "chat" of what is armed outside any.
 
@@ -218,13 +219,12 @@ def fires_in(db: sqlite3.Connection, *states: str, wake: str | None = None, chat
     return select(db, Fire, where, *states, wake, chat)
 
 
-def recall(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
-    row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-    return json.loads(row[0]) if row else default
+def read_value(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    return read_named(db, "facts", name, default)
 
 
-def remember(db: sqlite3.Connection, name: str, value: object) -> None:
-    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+def write_value(db: sqlite3.Connection, name: str, value: object) -> None:
+    write_named(db, "facts", name, value)
 
 
 def count_check(db: sqlite3.Connection, chat: str, now: float) -> None:
