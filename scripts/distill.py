@@ -8,7 +8,6 @@ With no new log entry and nothing going stale it stays silent, and no model is w
 
 from __future__ import annotations
 
-import json
 import sqlite3
 import sys
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import UsageError
 from nightshift.core.files import decode, read_text, write_atomic
 from nightshift.core.gate import Note, is_silence, report
+from nightshift.core.markdown import yaml_value
 from nightshift.core.screen import WITHHELD, fence, screen
 from nightshift.core.secrets import masker
 from nightshift.core.text import count, one_line, shorten, slug
@@ -158,8 +158,7 @@ def headline(draft: Draft) -> str:
 
 def skill_file(context: Context, draft: Draft) -> tuple[Path, str]:
     name = slug(draft.title) or f"draft-{draft.id}"
-    description = json.dumps(draft.title, ensure_ascii=False)  # JSON is YAML, and no title can break out of it.
-    text = f'---\nname: "{name}"\ndescription: {description}\nversion: 1.0.0\n---\n\n{draft.content}\n'
+    text = f'---\nname: "{name}"\ndescription: {yaml_value(draft.title)}\nversion: 1.0.0\n---\n\n{draft.content}\n'
     return skills_dir(context.home) / "distilled" / name / "SKILL.md", text
 
 

@@ -25,14 +25,15 @@ from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import MAX_TEXT_BYTES, decode, read_text
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import state_dir
+from nightshift.core.markdown import front_matter
 from nightshift.core.screen import fence, screen
 from nightshift.core.secrets import masker
 from nightshift.core.state import load_state, save_state
 from nightshift.core.table import suggest
 from nightshift.core.text import columns, count, digest, one_line, printable, shorten, slug
 from nightshift.reading import topics
+from nightshift.reading.cleaning import defuse, strip_tracking
 from nightshift.reading.commands import add_commands
-from nightshift.reading.markdown import defuse, front_matter, strip_tracking
 from nightshift.reading.novelty import divergence
 from nightshift.reading.research_pages import CONCLUSIONS, OUTLINE, as_data, curve, publish, save_topic
 from nightshift.reading.topics import ARCHIVED, CONCLUDED, EVALUATING, INDEX, NEW, RESEARCHING, SCOPING, Topic

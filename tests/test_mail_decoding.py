@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nightshift.reading.markdown import clean_url, defuse, strip_tracking
+from nightshift.reading.cleaning import clean_url, defuse, strip_tracking
 from nightshift.reading.newsletters import author_key, looks_like_newsletter, read_issue
 from nightshift.sources.mail.charsets import decode_text, decode_words
 from nightshift.sources.mail.message import parse_date, parse_mail, parse_sender, plain_text

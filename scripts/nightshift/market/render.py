@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
+from nightshift.core.markdown import markdown_table
 from nightshift.core.text import one_line
 from nightshift.market.figures import best_and_worst
 from nightshift.market.words import Words
@@ -125,8 +126,7 @@ def _plain(text: object) -> str:
 
 
 def _table(header: str, rows: Iterable[Sequence[object]]) -> str:
-    lines = [header.split("|"), ["---"] * (header.count("|") + 1), *(map(_plain, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown_table(header.split("|"), (map(_plain, row) for row in rows))
 
 
 def _index_blocks(review: Review) -> list[str]:

@@ -10,8 +10,9 @@ from pathlib import Path
 from nightshift.core.clock import iso_time
 from nightshift.core.context import Context
 from nightshift.core.files import decode, write_atomic
+from nightshift.core.markdown import front_matter
 from nightshift.core.text import digest, slug
-from nightshift.reading.markdown import defuse, front_matter, strip_tracking
+from nightshift.reading.cleaning import defuse, strip_tracking
 from nightshift.sources.mail.markup import tidy
 from nightshift.store.mail import Item
 from nightshift.store.maillist import Sender

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from nightshift.core.text import printable, slug
-from nightshift.reading.markdown import clean_url, defuse, strip_tracking
+from nightshift.reading.cleaning import clean_url, defuse, strip_tracking
 from nightshift.sources.mail.markup import drop_padding, read_html, tidy
 from nightshift.sources.mail.message import Mail, best_text
 

@@ -10,10 +10,11 @@ from urllib.parse import quote
 from nightshift.core.context import Context
 from nightshift.core.files import read_text, write_json
 from nightshift.core.home import status_dir
+from nightshift.core.markdown import markdown_table
 from nightshift.core.state import load_state
 from nightshift.core.text import one_line, shorten
 from nightshift.reading import topics
-from nightshift.reading.markdown import defuse
+from nightshift.reading.cleaning import defuse
 from nightshift.reading.topics import ARCHIVED, EVALUATING, INDEX, Topic
 
 VERSION = 1
@@ -38,10 +39,6 @@ def as_data(topic: Topic) -> dict[str, Any]:
     }
 
 
-def table_of(heads: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *rows])
-
-
 def cell(text: str) -> str:
     return defuse(shorten(one_line(text), 70)).translate(str.maketrans("[]|", "()/"))
 
@@ -58,7 +55,9 @@ def save_topic(context: Context, before: Topic | None, after: Topic, heading: st
     if after.history != (before.history if before else ()):
         notes = topics.read_notes(after).items()
         rows = [[link(path.name, path.name), cell(note)] for path, note in notes]
-        page = topics.with_block(page, f"Divergence: {curve(after.history)}\n\n{table_of(['File', 'Content'], rows)}")
+        page = topics.with_block(
+            page, f"Divergence: {curve(after.history)}\n\n{markdown_table(['File', 'Content'], rows)}"
+        )
     if not context.dry_run:
         topics.save_page(after.folder / INDEX, page)
     return after
@@ -77,5 +76,5 @@ def publish(context: Context, root: Path) -> None:
         [link(topic.title, f"{topic.slug}/{INDEX}"), topic.status, curve(topic.history), str(topic.concluded_at or "")]
         for topic in sorted(known, key=lambda topic: topics.STATES.index(topic.status))
     ]
-    table = table_of(["Topic", "Status", "Divergence", "Concluded"], rows)
+    table = markdown_table(["Topic", "Status", "Divergence", "Concluded"], rows)
     topics.save_page(overview, topics.with_block(read_text(overview) or "# Research", table))

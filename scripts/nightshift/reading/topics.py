@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from nightshift.core.clock import parse_day
 from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import list_folder, read_text, write_atomic
+from nightshift.core.markdown import yaml_value
 from nightshift.core.packages import MissingPackage, need
 from nightshift.core.state import refuse_newer
-from nightshift.reading.markdown import yaml_value
 
 VERSION = 1
 INDEX = "index.md"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -56,11 +55,9 @@ def seal(text: str) -> str:
 
 
 def page_text(fields: Mapping[str, object], body: str) -> str:
-    """Values are written as JSON, which is also YAML, so that no title can break out of the front matter."""
-    lines = (
-        f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in {**fields, "format": VERSION}.items()
-    )
-    return seal(f"---\n{''.join(lines)}---\n\n{body}\n")
+    from nightshift.core.markdown import front_matter  # An idle run writes no page.
+
+    return seal(f"{front_matter({**fields, 'format': VERSION})}\n{body}\n")
 
 
 def read_page(path: Path) -> Page:

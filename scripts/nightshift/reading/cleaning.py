@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
 from nightshift.core.text import printable
@@ -82,13 +80,3 @@ def defuse(text: str) -> str:
     text = re.sub(r"!(?=\[)", "! ", text)
     text = re.sub(r"\]\((?!https?://)", "] (", text)
     return re.sub(r"(```|~~~)[ \t]*[\w-]+|(`)\$?=", lambda found: found[1] or f"{found[2]}\u200a=", text)
-
-
-def yaml_value(value: object) -> str:
-    """JSON is also YAML, once the characters that YAML forbids or reads as line ends are escaped."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def front_matter(fields: Mapping[str, object]) -> str:
-    return "---\n" + "".join(f"{key}: {yaml_value(value)}\n" for key, value in fields.items()) + "---\n"
