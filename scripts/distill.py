@@ -19,7 +19,7 @@ from typing import Any
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import UsageError
-from nightshift.core.files import decode, read_text, write_atomic
+from nightshift.core.files import read_stdin, read_text, write_atomic
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.markdown import yaml_value
 from nightshift.core.screen import WITHHELD, fence, screen
@@ -246,7 +246,7 @@ def main(argv: list[str] | None = None) -> int:
         elif args.accept or args.reject:
             settle_by_id(context, args.accept or args.reject, ACCEPTED if args.accept else REJECTED, args.json)
         elif args.reply:
-            take_reply(context, settings, decode(sys.stdin.buffer.read()))
+            take_reply(context, settings, read_stdin())
         else:
             gate(context, settings, args.json)
     return 0

@@ -25,6 +25,7 @@ from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.clock import iso_time
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError, explain
+from nightshift.core.files import read_stdin
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.packages import need
 from nightshift.core.screen import fence, screen
@@ -193,7 +194,7 @@ def check(context: Context, args: argparse.Namespace) -> int:
 def take_reply(context: Context, _args: argparse.Namespace) -> int:
     from nightshift.delivery.wake import split_reply
 
-    reply = sys.stdin.buffer.read().decode(errors="replace")
+    reply = read_stdin()
     words, found = split_reply(reply)
     answers = found.get("issues") if found else None
     with one_at_a_time(context, "mail"), store.open_mail(context) as db:

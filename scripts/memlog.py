@@ -20,6 +20,7 @@ from nightshift.core.files import decode, write_atomic
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.secrets import masker
 from nightshift.core.text import columns, count, one_line, printable, shorten
+from nightshift.sources.sqlite import SQLITE_HEADER
 from nightshift.store import memory
 from nightshift.store.database import transaction
 from nightshift.store.memory import MAX_ENTRY_CHARS, TABLES, open_memory
@@ -34,7 +35,6 @@ from nightshift.store.memory_lines import (
 
 LOG = "daily_log"
 MAX_IMPORT_BYTES = 256 * 2**20
-SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def parse_type(typed: str) -> str:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, explain
-from nightshift.core.files import decode, list_folder, read_json
+from nightshift.core.files import list_folder, read_json, read_stdin
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import status_dir
 from nightshift.core.packages import MissingPackage
@@ -261,7 +261,7 @@ def main(argv: list[str] | None = None) -> int:
     context = load_context(args.hermes_home, args.dry_run or args.json)
     with one_at_a_time(context, "reflection"):
         if args.reply:
-            take_reply(context, decode(sys.stdin.buffer.read()))
+            take_reply(context, read_stdin())
         else:
             gate(context, args.json)
     return 0

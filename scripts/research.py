@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError, explain
-from nightshift.core.files import MAX_TEXT_BYTES, decode, read_text
+from nightshift.core.files import MAX_TEXT_BYTES, decode, read_stdin, read_text
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import state_dir
 from nightshift.core.markdown import front_matter
@@ -242,7 +242,7 @@ def take_reply(context: Context, settings: Settings, known: list[Topic]) -> int:
     """Only a topic that the agent was asked about, and that has not changed since, can get a round."""
     from nightshift.delivery.wake import split_reply
 
-    reply = sys.stdin.buffer.read().decode(errors="replace")
+    reply = read_stdin()
     found = split_reply(reply)[1]
     rounds = found.get("rounds") if found else None
     if not isinstance(rounds, list):

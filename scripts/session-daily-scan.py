@@ -17,18 +17,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightshift.core.cli import new_parser, print_json, progress, run
-from nightshift.core.clock import start_of_day
+from nightshift.core.clock import local_day, start_of_day
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.files import list_folder, write_atomic
 from nightshift.core.gate import is_silence, report
 from nightshift.core.home import state_dir
 from nightshift.core.state import load_state, save_state
 from nightshift.core.text import printable, shorten, slug
-from nightshift.sources.history import Conversation, History, Message, open_history
+from nightshift.sources.history import BOTH_SIDES, Conversation, History, Message, open_history
 from nightshift.store.journal import Page, journal_dir, page_text, read_page, short_title
 
 CURSOR_VERSION = 1
-BOTH_SIDES = ("user", "assistant")
 UNDO_REACH = 500  # An undo adds no row, so this many rows behind the cursor are watched for one.
 MAX_CHARS = {"user": 4000, "assistant": 2000}  # A page is for reading; state.db keeps the whole text.
 
@@ -53,7 +52,7 @@ def by_day(messages: Iterable[Message], zone: tzinfo) -> dict[date, list[Message
     days: dict[date, list[Message]] = {}
     asked_on = None
     for message in messages:
-        day = datetime.fromtimestamp(message.at, zone).date()
+        day = local_day(message.at, zone)
         if message.role == "user":
             asked_on = day
         elif asked_on is None or (day - asked_on).days > 1 or is_silence(message.text):
@@ -132,7 +131,7 @@ def touched_days(history: History, cursor: Cursor, zone: tzinfo) -> dict[Convers
     days: dict[str, tuple[Conversation, set[date]]] = {}
     for conversation, at in moments:
         if conversation:
-            days.setdefault(conversation.id, (conversation, set()))[1].add(datetime.fromtimestamp(at, zone).date())
+            days.setdefault(conversation.id, (conversation, set()))[1].add(local_day(at, zone))
     return dict(days.values())
 
 
@@ -141,7 +140,7 @@ def plan_conversation(
 ) -> list[Change]:
     opening = list(islice(history.messages(roles=BOTH_SIDES, conversation=conversation, with_emptied=True), 2))
     if len(opening) == 2 and opening[1].id > cursor.message_id:  # Only now long enough, so its start has no page yet.
-        touched = touched | {datetime.fromtimestamp(opening[0].at, journal.zone).date()}
+        touched = touched | {local_day(opening[0].at, journal.zone)}
     since = start_of_day(min(touched) - timedelta(1), journal.zone)
     messages = history.messages(roles=BOTH_SIDES, conversation=conversation, since=since, with_emptied=True)
     days = by_day(messages if len(opening) == 2 else (), journal.zone)

@@ -61,6 +61,10 @@ def start_of_day(day: date, zone: tzinfo) -> float:
     return datetime(day.year, day.month, day.day, tzinfo=zone).timestamp()
 
 
+def local_day(epoch: float, zone: tzinfo) -> date:
+    return datetime.fromtimestamp(epoch, zone).date()
+
+
 def local_time(epoch: float, zone: tzinfo) -> str:
     return f"{datetime.fromtimestamp(epoch, zone):%Y-%m-%d %H:%M}"
 

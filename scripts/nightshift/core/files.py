@@ -6,6 +6,7 @@ import codecs
 import fcntl
 import json
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -40,6 +41,11 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str | None:
     if len(raw) > max_bytes:
         raise UsageError(f"{path} is larger than {max_bytes / 2**20:g} MB, the most that is read; make it smaller")
     return decode(raw)
+
+
+def read_stdin() -> str:
+    """Read standard input to its end, as a file is read: whatever the locale, and with no error for a bad byte."""
+    return decode(sys.stdin.buffer.read())
 
 
 def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:

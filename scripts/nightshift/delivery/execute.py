@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from nightshift.core import context as variables
-from nightshift.core.clock import iso_time, start_of_day
+from nightshift.core.clock import HOUR, iso_time, start_of_day
 from nightshift.core.context import Context
 from nightshift.core.errors import Failure
 from nightshift.core.gate import Note, is_quiet, is_silence, spool_note
@@ -34,7 +34,7 @@ def launcher_for(context: Context, db: sqlite3.Connection, job: Job) -> list[str
     agent = context.settings.agent
     if not job.prompt or not agent.enabled:
         return None
-    wakes_today = ledger.wakes_between(db, start_of_day(context.now.date(), context.zone), context.epoch + 3600)
+    wakes_today = ledger.wakes_between(db, start_of_day(context.now.date(), context.zone), context.epoch + HOUR)
     return find_launcher(context.home, context.settings) if wakes_today < agent.daily_cap else None
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from html import escape
 
-from nightshift.core.clock import local_time
+from nightshift.core.clock import local_day, local_time
 from nightshift.core.context import Context
 from nightshift.core.text import count
 from nightshift.health.summary import NEEDS_ATTENTION, OFF, RECENT_DAYS, JobHealth, outcome_label
@@ -53,7 +53,7 @@ def _day_cell(day: date, outcomes: Counter[str]) -> str:
 def _job_card(context: Context, health: JobHealth, days: list[date]) -> str:
     outcomes: dict[date, Counter[str]] = {day: Counter() for day in days}
     for run in health.runs:
-        outcomes.get(datetime.fromtimestamp(run.started_at, context.zone).date(), Counter())[run.outcome] += 1
+        outcomes.get(local_day(run.started_at, context.zone), Counter())[run.outcome] += 1
     facts = [count(len(health.runs), "run"), f"{health.failures} failed"]
     if health.next_run is not None:
         facts.append(f"next {local_time(health.next_run, context.zone)[5:]}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import iso_time, start_of_day
+from nightshift.core.clock import iso_time, local_day, start_of_day
 from nightshift.core.context import Context
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.secrets import masker
@@ -18,7 +18,7 @@ from nightshift.core.words import fold, stem, words
 from nightshift.memory import ranking
 from nightshift.memory.question import Term, parse_question
 from nightshift.memory.ranking import NO_MATCH, Match, Matcher
-from nightshift.sources.history import History, Message, open_history
+from nightshift.sources.history import BOTH_SIDES, History, Message, open_history
 from nightshift.sources.history_index import HistoryIndex
 from nightshift.sources.memory_files import TARGETS, read_entries
 from nightshift.store import memory
@@ -32,7 +32,6 @@ SNIPPET_CHARS = 400
 CANDIDATES = 200  # Of notes, and again of messages, this many are read closely.
 CONTEXT_FOR = 80  # The best messages are read with their neighbours.
 MAX_ROWS_TRIED = 20_000  # The index also names tool output and cron prompts, which are passed over.
-BOTH_SIDES = ("user", "assistant")
 
 
 class Hit(NamedTuple):
@@ -238,7 +237,7 @@ class _Talk:
         return {number for number, term in enumerate(self.question.terms) if stem(term.text) in name}
 
     def _talk_of(self, message: Message) -> tuple[str, date]:
-        return message.conversation.id, datetime.fromtimestamp(message.at, self.zone).date()
+        return message.conversation.id, local_day(message.at, self.zone)
 
     def _hit(self, message: Message, score: float) -> Hit:
         within = message.conversation

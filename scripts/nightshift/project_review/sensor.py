@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nightshift.core.cli import progress
+from nightshift.core.clock import HOUR
 from nightshift.core.context import Context
 from nightshift.core.dotenv import read_env
 from nightshift.core.errors import Failure, UsageError
@@ -15,7 +16,7 @@ from nightshift.sources.trackers import github, linear
 from nightshift.sources.trackers.records import STARTED, Issue, RateLimited, Refused, Sprint, Sprints, expecting_shape
 from nightshift.store.project_status import BLOCKED, Alert, Reading, Readings
 
-LONGEST_WAIT_SECONDS = 3600  # Both limits reset within the hour, whatever a header claims.
+LONGEST_WAIT_SECONDS = HOUR  # Both limits reset within the hour, whatever a header claims.
 
 
 class Sensor:

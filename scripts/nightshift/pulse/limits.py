@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.settings import Settings
 from nightshift.core.table import TRUTH, Table
+from nightshift.core.text import one_line
 
 READ_ONLY_COMMANDS = (
     "gh pr view",
@@ -65,9 +66,7 @@ def _read(table: Table, key: str, default: Any) -> Any:
         truth = TRUTH.get(str(table.raw(key)).strip().lower())
         return table.choice(key, ("yes", "ask_first", "no"), default) if truth is None else "yes" if truth else "no"
     if key == "probe_commands":
-        return tuple(
-            filter(None, (" ".join(part.split()) for text in table.texts(key, default) for part in text.split(",")))
-        )
+        return tuple(filter(None, (one_line(part) for text in table.texts(key, default) for part in text.split(","))))
     if isinstance(default, bool):
         return table.flag(key, default)
     high = MAX_DAYS if key.endswith("_days") else 100_000

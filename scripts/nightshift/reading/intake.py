@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 
-from nightshift.core.clock import DAY
+from nightshift.core.clock import DAY, local_day
 from nightshift.core.context import Context
 from nightshift.core.screen import screen
 from nightshift.core.text import shorten
@@ -83,7 +82,7 @@ def read_message(
     address = mail.address.lower()
 
     def keep() -> None:
-        day = datetime.fromtimestamp(date, context.zone).date().isoformat()
+        day = local_day(date, context.zone).isoformat()
         author = count_issue(db, key, name, address, day) if is_issue else ""
         store.add_item(db, item._replace(author_key=author, state=store.QUEUED if is_issue else store.KEPT))
         if reason:

@@ -45,12 +45,20 @@ def _epoch(text: str, zone: tzinfo) -> float | None:
         return None
 
 
+def _jobs_path(home: Path) -> Path:
+    return home / "cron" / "jobs.json"
+
+
+def read_job_records(home: Path) -> Any:
+    """What the file has in the place of its list of jobs, unchecked."""
+    stored = read_json(_jobs_path(home), max_bytes=32 * 2**20) or []
+    return stored.get("jobs", []) if isinstance(stored, dict) else stored
+
+
 def read_hermes_jobs(home: Path) -> list[HermesJob]:
-    path = home / "cron" / "jobs.json"
-    stored = read_json(path, max_bytes=32 * 2**20) or []
-    records = stored.get("jobs", []) if isinstance(stored, dict) else stored
+    records = read_job_records(home)
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-        raise Failure(f"{path} does not hold a list of jobs; see what `hermes cron list` says")
+        raise Failure(f"{_jobs_path(home)} does not hold a list of jobs; see what `hermes cron list` says")
     return [_job(record) for record in records]
 
 

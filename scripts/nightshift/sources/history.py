@@ -17,6 +17,7 @@ from nightshift.core.forgotten import load_forgotten
 from nightshift.sources.sqlite import column_names, open_read_only
 from nightshift.sources.wrappers import Said, content_text, is_summary, unwrap, without_summary
 
+BOTH_SIDES = ("user", "assistant")  # The roles that speak in a conversation.
 # An allow-list, because each Hermes release adds sources that are not people. `human_sources` extends it.
 HUMAN_SOURCES = frozenset(
     """cli tui desktop acp local telegram discord slack whatsapp whatsapp_cloud signal matrix mattermost email sms

@@ -13,6 +13,7 @@ from nightshift.core.errors import Failure, explain
 from nightshift.core.files import MAX_TEXT_BYTES, decode, read_json, read_text
 from nightshift.core.hermes_config import parse_yaml
 from nightshift.core.packages import need
+from nightshift.sources.hermes_cron import read_job_records
 from nightshift.sources.history import History
 from nightshift.sources.sqlite import column_names
 
@@ -107,8 +108,7 @@ def installed_from_elsewhere(home: Path) -> set[str]:
 
 def used_by_cron(home: Path) -> set[str]:
     """A job that seldom runs still needs its skills, though their counters stand still."""
-    stored = read_json(home / "cron" / "jobs.json", max_bytes=32 * 2**20) or []
-    jobs = stored.get("jobs", []) if isinstance(stored, dict) else stored
+    jobs = read_job_records(home)
     named = [job.get(key) for job in jobs if isinstance(job, dict) for key in ("skill", "skills")]
     names = (name for value in named for name in (value if isinstance(value, list) else [value]) if name)
     return {str(name).rstrip("/").rpartition("/")[2] for name in names}

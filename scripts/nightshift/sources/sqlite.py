@@ -10,6 +10,7 @@ from pathlib import Path
 from nightshift.core.errors import Failure
 
 BUSY_SECONDS = 5
+SQLITE_HEADER = b"SQLite format 3\0"  # How every database file starts.
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from collections import Counter
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from nightshift.core.text import one_line
+
 VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
 UNSEEN = {"style", "script", "title", "template", "svg", "xml", "select"}
 PARAGRAPHS = {"p", "div", "table", "ul", "ol", "dl", "blockquote", "pre", "hr", "center", "section", "article"}
@@ -129,7 +131,7 @@ class _Reader(HTMLParser):
     def dress(self, element: _Open, content: str) -> str:
         if self.depths[element.tag] >= MAX_INDENTS:
             return content
-        words = " ".join(content.split())
+        words = one_line(content)
         if element.tag == "a" and words:
             self.links.append((words, element.href))
         if not self.markdown or not words:
