@@ -11,7 +11,7 @@ import argparse
 import os
 from pathlib import Path
 
-from nightshift.core.cli import new_parser, print_json, run
+from nightshift.core.cli import new_parser, print_json, repeat_shared_flags, run
 from nightshift.core.context import load_context
 from nightshift.core.errors import UsageError
 from nightshift.core.table import suggest
@@ -33,16 +33,12 @@ CHAT_VARIABLES = ("HERMES_SESSION_KEY", "HERMES_SESSION_CHAT_ID")  # Hermes sets
 
 def build_parser() -> argparse.ArgumentParser:
     parser = new_parser(__doc__, *EXAMPLES)
-    for each in (parser, *add_commands(parser)):
-        # Given after the command, an option must not be reset by one that was left out before it, or the reverse.
-        unset = None if each is parser else argparse.SUPPRESS
-        each.add_argument("--json", action="store_true", default=unset, help="print the result as data")
-        each.add_argument(
-            "--chat", metavar="KEY", default=unset, help="look at or control one chat, as `list` names it"
-        )
-        if each is not parser:
-            each.add_argument("--hermes-home", metavar="DIR", default=unset, help=argparse.SUPPRESS)
-            each.add_argument("--dry-run", action="store_true", default=unset, help="change nothing")
+    chat_help = "look at or control one chat, as `list` names it"
+    parser.add_argument("--json", action="store_true", help="print the result as data")
+    parser.add_argument("--chat", metavar="KEY", help=chat_help)
+    for command in add_commands(parser):
+        repeat_shared_flags(command)
+        command.add_argument("--chat", metavar="KEY", default=argparse.SUPPRESS, help=chat_help)
     return parser
 
 

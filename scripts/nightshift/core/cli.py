@@ -38,6 +38,14 @@ def new_parser(description: str | None, *examples: str) -> argparse.ArgumentPars
     return parser
 
 
+def repeat_shared_flags(command: argparse.ArgumentParser) -> None:
+    """Let --hermes-home, --dry-run and --json stand after a command's name as well as before it."""
+    unset = argparse.SUPPRESS  # A default here would overwrite what was given before the command.
+    command.add_argument("--hermes-home", metavar="DIR", default=unset, help="the Hermes home")
+    command.add_argument("--dry-run", action="store_true", default=unset, help="write nothing")
+    command.add_argument("--json", action="store_true", default=unset, help="print data")
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
+from nightshift.core.cli import repeat_shared_flags
+
 
 def add_commands(parser: argparse.ArgumentParser) -> Callable[[str, str], argparse.ArgumentParser]:
     """Give `parser` --json, and return a function that adds a command by its name and purpose."""
@@ -13,10 +15,7 @@ def add_commands(parser: argparse.ArgumentParser) -> Callable[[str, str], argpar
 
     def add(name: str, purpose: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose, formatter_class=parser.formatter_class)
-        # A default here would overwrite what was given before the command.
-        command.add_argument("--hermes-home", metavar="DIR", default=argparse.SUPPRESS, help="the Hermes home")
-        command.add_argument("--dry-run", action="store_true", default=argparse.SUPPRESS, help="write nothing")
-        command.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print data")
+        repeat_shared_flags(command)
         return command
 
     return add
