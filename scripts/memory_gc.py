@@ -21,7 +21,7 @@ from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.files import TEMPORARY_SUFFIX, list_folder, open_private
 from nightshift.core.gate import report
 from nightshift.core.text import count
-from nightshift.memory.ageing import named, newly_stale, stale_notice
+from nightshift.memory.ageing import entry_bullets, newly_stale, stale_notice
 from nightshift.memory.settings import MemorySettings, read_settings
 from nightshift.store import memory
 from nightshift.store.database import transaction
@@ -41,7 +41,7 @@ def make_plan(db: sqlite3.Connection, context: Context, settings: MemorySettings
 
 def news(plan: Plan, settings: MemorySettings) -> str:
     overdue = [entry for entry in plan.archive if entry.kind in memory.AGEING]
-    moved = f"Stale for {settings.grace_days} days and now archived, where search still finds them:\n{named(overdue)}"
+    moved = f"Stale for {settings.grace_days} days and now archived, where search still finds them:\n{entry_bullets(overdue)}"
     return "\n\n".join(filter(None, (moved if overdue else "", stale_notice(plan.stale, settings))))
 
 

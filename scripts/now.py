@@ -27,7 +27,7 @@ from nightshift.memory.settings import read_settings
 from nightshift.sources.history import open_history
 from nightshift.store.database import transaction
 from nightshift.store.memory import open_memory, read_mark, write_mark
-from nightshift.store.now import LABELS, MAX_ITEM_CHARS, MAX_ITEMS, Section, now_text, read_now, tidy, write_now
+from nightshift.store.now import LABELS, MAX_ITEM_CHARS, MAX_ITEMS, Section, clean_items, now_text, read_now, write_now
 
 ACTIONS = ("show", "set", "add", "remove", "clear")
 SHORT_NAMES = {"events": "recent_events", "recent": "recent_events", "focus": "today_focus"}
@@ -60,7 +60,7 @@ def edited(key: str, items: list[str], action: str, given: list[str]) -> list[st
         return [item for item in items if item not in gone]
     if any(len(item) > MAX_ITEM_CHARS for item in given):
         raise UsageError(f"an item holds at most {MAX_ITEM_CHARS} characters; put the details in memlog.py")
-    result = tidy([*items, *given] if action == "add" else given)
+    result = clean_items([*items, *given] if action == "add" else given)
     if key == "recent_events" and action == "add":  # The oldest is no longer recent.
         return result[-MAX_ITEMS:]
     if len(result) > MAX_ITEMS:
@@ -70,7 +70,7 @@ def edited(key: str, items: list[str], action: str, given: list[str]) -> list[st
 
 def edit(context: Context, key: str, action: str, texts: Sequence[str]) -> dict[str, Section]:
     mask = masker(context.home)
-    given = tidy(line for text in texts for line in mask(text).splitlines())
+    given = clean_items(line for text in texts for line in mask(text).splitlines())
     if (action == "clear") == bool(given):
         raise UsageError("clear takes only a list's name" if given else f'give the text: now.py {action} {key} "..."')
     with open_memory(context.home, read_only=context.dry_run) as db:

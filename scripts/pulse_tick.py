@@ -100,7 +100,7 @@ def decide(board: Board) -> list[Note]:
         due.recover(board)
         due.advance(board)
         release(board)
-        due.tidy(board)
+        due.trim_daily(board)
     return plain_notes(board)
 
 

@@ -26,7 +26,7 @@ from nightshift.core.text import count, digest, one_line, shorten
 from nightshift.store import drafts, memory
 from nightshift.store.database import transaction
 from nightshift.store.journal import Page, journal_dir, read_page
-from nightshift.store.now import LABELS, MAX_ITEM_CHARS, MAX_ITEMS, read_now, tidy, write_now
+from nightshift.store.now import LABELS, MAX_ITEM_CHARS, MAX_ITEMS, clean_items, read_now, write_now
 
 COVERED, OFFERED = "reflected", "reflection offered"  # Marks in memory.db.
 # With the now table, which is always whole, a brief stays under 52,000 characters. A usual one is a tenth of that.
@@ -212,14 +212,14 @@ def parse_update(found: dict[str, Any] | None, mask: Callable[[str], str]) -> di
         items = value.splitlines() if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items) or len(items) > MAX_ITEMS:
             raise ValueError(f"{key} was not a list of up to {MAX_ITEMS} texts")
-        update[key] = [shorten(item, MAX_ITEM_CHARS) for item in tidy(map(mask, items))]
+        update[key] = [shorten(item, MAX_ITEM_CHARS) for item in clean_items(map(mask, items))]
     return update
 
 
 def merged(key: str, proposed: list[str], current: list[str], seen: list[str]) -> list[str]:
     """The agent's list, with what someone else added or removed while it was thinking."""
     kept = [item for item in proposed if item in current or fingerprint(key, item) not in seen]
-    return tidy([*kept, *(item for item in current if fingerprint(key, item) not in seen)])
+    return clean_items([*kept, *(item for item in current if fingerprint(key, item) not in seen)])
 
 
 def take_reply(context: Context, reply: str) -> None:

@@ -20,12 +20,12 @@ def stale_notice(stale: list[Entry], settings: MemorySettings) -> str:
     if not stale:
         return ""
     return (
-        f"Not verified for {settings.stale_days} days, and archived in {settings.grace_days} more:\n{named(stale)}\n"
+        f"Not verified for {settings.stale_days} days, and archived in {settings.grace_days} more:\n{entry_bullets(stale)}\n"
         f"To keep one that still holds: memlog.py --type {stale[0].kind} --verify {stale[0].id}"
     )
 
 
-def named(entries: list[Entry]) -> str:
+def entry_bullets(entries: list[Entry]) -> str:
     lines = [f"- {entry.kind} {entry.id}: {shorten(entry.title, 100)}" for entry in entries[:MAX_NAMED]]
     rest = len(entries) - MAX_NAMED
     return "\n".join(lines + ([f"- and {count(rest, 'more entry', 'more entries')}"] if rest > 0 else []))

@@ -180,7 +180,7 @@ class _Talk:
         hits = []
         for number, message in self.messages.items():
             own, earlier = self.matches[number], self._chain(number, before)
-            if own.strength or (earlier and earlier[0].strength and self._may_answer(number, before[number])):
+            if own.strength or (earlier and earlier[0].strength and self._invites_reply(before[number])):
                 talk_key = self._talk_of(message)
                 score = worth(ranking.in_context(own, earlier, self._chain(number, after), talks[talk_key]))
                 score *= ranking.substance(own) * ranking.timeliness(self.question, own, talk_key[1])
@@ -228,7 +228,7 @@ class _Talk:
             chain.append(self.matches.get(number, NO_MATCH))
         return chain
 
-    def _may_answer(self, number: int, earlier: int) -> bool:
+    def _invites_reply(self, earlier: int) -> bool:
         """Only a reply is a hit without holding any word of the question."""
         return self.messages[earlier].role == "user" or "?" in fold(self.messages[earlier].text)
 

@@ -38,7 +38,7 @@ def _done(sprint: Sprint, by: float = math.inf) -> list[Issue]:
     return [issue for issue in sprint.issues if issue.state == DONE and (issue.completed_at or 0) <= by]
 
 
-def _brief(issues: Sequence[Issue]) -> list[dict[str, Any]]:
+def _as_data(issues: Sequence[Issue]) -> list[dict[str, Any]]:
     return [{key: getattr(issue, key) for key in ("id", "title", "url", "assignee", "points")} for issue in issues]
 
 
@@ -62,8 +62,8 @@ def measure(sprints: Sprints, now: float, zone: tzinfo) -> dict[str, Any]:
             "total": total,
             "done": done,
             "done_percent": round(100 * done / total) if total else None,
-            "finished": _brief(_done(current)),
-            "unfinished": _brief([issue for issue in scope if issue.state != DONE]),
+            "finished": _as_data(_done(current)),
+            "unfinished": _as_data([issue for issue in scope if issue.state != DONE]),
         }
     if previous:
         # Half a sprint against a whole one would always look like a collapse.

@@ -200,7 +200,7 @@ def advance(board: Board) -> None:
         life.went_unanswered(board, fire)
 
 
-def tidy(board: Board) -> None:
+def trim_daily(board: Board) -> None:
     if abs(board.now - wakes.read_value(board.db, "trimmed_at", 0)) >= DAY:
         wakes.trim(board.db, board.now - board.limits.ledger_days * DAY)
         wakes.write_value(board.db, "trimmed_at", board.now)

@@ -13,7 +13,7 @@ from nightshift.core.files import decode, write_atomic
 from nightshift.core.markdown import front_matter
 from nightshift.core.text import digest, slug
 from nightshift.reading.cleaning import defuse, strip_tracking
-from nightshift.sources.mail.markup import tidy
+from nightshift.sources.mail.markup import tidy_spacing
 from nightshift.store.mail import Item
 from nightshift.store.maillist import Sender
 
@@ -67,5 +67,7 @@ def add_sections(path: Path, sections: Mapping[str, str]) -> None:
     """Append the agent's work, once, and leave every byte above it as it is."""
     before = path.read_bytes()
     if ADDED_MARK.encode() not in before and sections:
-        added = "".join(f"\n## {title}\n\n{tidy(defuse(strip_tracking(text)))}\n" for title, text in sections.items())
+        added = "".join(
+            f"\n## {title}\n\n{tidy_spacing(defuse(strip_tracking(text)))}\n" for title, text in sections.items()
+        )
         write_atomic(path.resolve(), before + f"\n{ADDED_MARK}\n{added}".encode(), path.stat().st_mode & 0o777)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nightshift.core.text import printable, slug
 from nightshift.reading.cleaning import clean_url, defuse, strip_tracking
-from nightshift.sources.mail.markup import drop_padding, read_html, tidy
+from nightshift.sources.mail.markup import drop_padding, read_html, tidy_spacing
 from nightshift.sources.mail.message import Mail, best_text
 
 MAX_TEXT_CHARS = 200_000
@@ -81,7 +81,7 @@ def read_issue(mail: Mail) -> Issue:
         texts.append(drop_padding(best_text(body)) if is_stub else page.text)
         links += page.links
     whole = printable("\n\n".join(texts))
-    text = tidy(defuse(strip_tracking(whole)))
+    text = tidy_spacing(defuse(strip_tracking(whole)))
     if len(text) > MAX_TEXT_CHARS:
         text = text[:MAX_TEXT_CHARS] + "\n\n(Cut here. The rest is in the mail.)"
     seen = re.sub(r"\]\(http[^()\s]*\)", "", text)

@@ -20,18 +20,18 @@ class Section(NamedTuple):
 
 def read_now(db: sqlite3.Connection) -> dict[str, Section]:
     rows = db.execute("SELECT key, value, updated_at FROM now")
-    stored = {key: Section(tidy(value.split("\n")), updated_at) for key, value, updated_at in rows}
+    stored = {key: Section(clean_items(value.split("\n")), updated_at) for key, value, updated_at in rows}
     return {key: stored.get(key, Section([], "")) for key in LABELS}
 
 
 def write_now(db: sqlite3.Connection, key: str, items: Iterable[str], now: datetime) -> None:
     """Replace a list with items whose secrets are masked. The same items again keep their old time."""
-    value = "\n".join(tidy(items))
+    value = "\n".join(clean_items(items))
     if value != "\n".join(read_now(db)[key].items):
         db.execute("INSERT OR REPLACE INTO now VALUES (?, ?, ?)", (key, value, now.isoformat(timespec="seconds")))
 
 
-def tidy(items: Iterable[str]) -> list[str]:
+def clean_items(items: Iterable[str]) -> list[str]:
     """One line each, with none blank or repeated."""
     return list(dict.fromkeys(line for item in items if (line := one_line(printable(item)))))
 

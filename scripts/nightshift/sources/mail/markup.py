@@ -43,7 +43,7 @@ def drop_padding(text: str) -> str:
     return re.sub(_PADDING, "", text)
 
 
-def tidy(text: str) -> str:
+def tidy_spacing(text: str) -> str:
     lines = (line.rstrip() for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n")
 
@@ -146,8 +146,8 @@ class _Reader(HTMLParser):
             return content.replace(content.strip(), f"[{label}]({target})", 1)
         if element.tag == "li":
             mark = "1. " if self.open and self.open[-1].tag == "ol" else "- "  # Markdown does the counting.
-            return mark + tidy(content).strip().replace("\n", "\n" + " " * len(mark))
-        return re.sub(r"(?m)^", "> " if element.tag == "blockquote" else "    ", tidy(content))
+            return mark + tidy_spacing(content).strip().replace("\n", "\n" + " " * len(mark))
+        return re.sub(r"(?m)^", "> " if element.tag == "blockquote" else "    ", tidy_spacing(content))
 
     def handle_data(self, data: str) -> None:
         if self.hidden:
@@ -167,7 +167,7 @@ def _read(html: str, markdown: bool, heed_styles: bool) -> Page:
     while reader.open:
         reader.close_element()
     # Some mail is all pictures, and has words only in their descriptions.
-    return Page(tidy("".join(reader.out)) or " ".join(reader.captions), reader.links)
+    return Page(tidy_spacing("".join(reader.out)) or " ".join(reader.captions), reader.links)
 
 
 def _join_surrogates(found: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ from nightshift.core.errors import Failure
 from nightshift.core.files import decode
 from nightshift.core.text import one_line, printable
 from nightshift.sources.mail.charsets import decode_base64, decode_text, decode_words, find_codec, hide_words
-from nightshift.sources.mail.markup import read_html, tidy
+from nightshift.sources.mail.markup import read_html, tidy_spacing
 
 MAX_HEADER_CHARS = 4000
 MAX_PART_CHARS = 1_000_000
@@ -252,7 +252,7 @@ def best_text(body: Body) -> str:
 
 
 def plain_text(mail: Mail) -> str:
-    return tidy(printable("\n\n".join(map(best_text, mail.bodies))))
+    return tidy_spacing(printable("\n\n".join(map(best_text, mail.bodies))))
 
 
 def every_text(mail: Mail) -> str:

@@ -28,11 +28,11 @@ from nightshift.sources.trackers.records import (
     Sprint,
     Sprints,
     Workflow,
-    link,
-    moment,
+    parse_epoch,
     require_token_shape,
+    safe_link,
+    safe_text,
     with_one_retry,
-    words,
 )
 
 BASE_URL = "https://api.github.com"
@@ -90,7 +90,7 @@ class GitHub(NamedTuple):
 
 
 def _login(user: dict[str, Any] | None) -> str:
-    return words(user["login"]) if user else ""
+    return safe_text(user["login"]) if user else ""
 
 
 def pulls(github: GitHub, repo: str) -> list[Pull]:
@@ -98,14 +98,14 @@ def pulls(github: GitHub, repo: str) -> list[Pull]:
         row["number"]: Pull(
             id=f"{repo}#{int(row['number'])}",
             number=int(row["number"]),
-            title=words(row["title"]),
-            url=link(row["html_url"]),
+            title=safe_text(row["title"]),
+            url=safe_link(row["html_url"]),
             author=_login(row["user"]),
-            created_at=moment(row["created_at"]),
+            created_at=parse_epoch(row["created_at"]),
             is_draft=bool(row.get("draft")),
             reviewers=[
                 *map(_login, row.get("requested_reviewers") or []),
-                *(words(team["slug"]) for team in row.get("requested_teams") or []),
+                *(safe_text(team["slug"]) for team in row.get("requested_teams") or []),
             ],
         )
         for row in github.rows(f"{repo}/pulls", state="open")
@@ -115,7 +115,7 @@ def pulls(github: GitHub, repo: str) -> list[Pull]:
 
 def pull_history(github: GitHub, repo: str, pull: Pull) -> PullHistory:
     reviews = [
-        Review(moment(row["submitted_at"]), row["state"] in VERDICTS)
+        Review(parse_epoch(row["submitted_at"]), row["state"] in VERDICTS)
         for row in github.rows(f"{repo}/pulls/{pull.number}/reviews")
         if row["state"] in (*VERDICTS, "COMMENTED")
         and row.get("submitted_at")
@@ -124,7 +124,7 @@ def pull_history(github: GitHub, repo: str, pull: Pull) -> PullHistory:
     events = list(github.rows(f"{repo}/issues/{pull.number}/timeline"))
 
     def times(name: str) -> list[float]:
-        return [moment(event["created_at"]) for event in events if event.get("event") == name]
+        return [parse_epoch(event["created_at"]) for event in events if event.get("event") == name]
 
     return PullHistory(reviews, times("ready_for_review"), times("review_requested"))
 
@@ -137,12 +137,12 @@ def _workflow(github: GitHub, repo: str, number: int, name: str, branch: str) ->
         if row["event"].startswith("pull_request"):  # A fork's can come from a branch that is also called main.
             continue
         if row["conclusion"] in (*FAILED, "success"):
-            runs.append(Run(moment(row["created_at"]), row["conclusion"] == "success", link(row["html_url"])))
+            runs.append(Run(parse_epoch(row["created_at"]), row["conclusion"] == "success", safe_link(row["html_url"])))
             if runs[-1].passed:
                 break
         elif row.get("run_attempt", 1) > 1:
             is_retried = True
-    return Workflow(f"{repo}:{number}", words(name), words(branch), runs, has_run, is_retried)
+    return Workflow(f"{repo}:{number}", safe_text(name), safe_text(branch), runs, has_run, is_retried)
 
 
 def workflows(github: GitHub, repo: str, branch: str) -> list[Workflow]:
@@ -160,7 +160,7 @@ def workflows(github: GitHub, repo: str, branch: str) -> list[Workflow]:
 
 def _issue(repo: str, row: dict[str, Any], started_labels: list[str]) -> Issue:
     """GitHub has no state for work in progress. A label of the user's choice stands for it, else an assignee."""
-    labels = [words(label if isinstance(label, str) else label.get("name")).lower() for label in row["labels"]]
+    labels = [safe_text(label if isinstance(label, str) else label.get("name")).lower() for label in row["labels"]]
     assignee = _login(row.get("assignee") or next(iter(row.get("assignees") or []), None))
     if row["state"] == "closed":
         state = DROPPED if row.get("state_reason") in ("not_planned", "duplicate") else DONE
@@ -169,12 +169,12 @@ def _issue(repo: str, row: dict[str, Any], started_labels: list[str]) -> Issue:
     blockers = int((row.get("issue_dependencies_summary") or {}).get("blocked_by", 0))
     return Issue(
         id=f"{repo}#{int(row['number'])}",
-        title=words(row["title"]),
-        url=link(row["html_url"]),
+        title=safe_text(row["title"]),
+        url=safe_link(row["html_url"]),
         state=state,
         assignee=assignee,
-        updated_at=moment(row["updated_at"]),
-        completed_at=moment(row["closed_at"]) if state == DONE and row["closed_at"] else None,
+        updated_at=parse_epoch(row["updated_at"]),
+        completed_at=parse_epoch(row["closed_at"]) if state == DONE and row["closed_at"] else None,
         points=None,
         labels=labels,
         blockers=[] if not blockers else ["another issue" if blockers == 1 else f"{blockers} other issues"],
@@ -196,12 +196,12 @@ def sprints(github: GitHub, repo: str, started_labels: list[str]) -> Sprints:
     closed = [row for row in dated if row["state"] == "closed" and _due(row) <= _due(current)]
 
     def sprint(row: dict[str, Any], earlier: list[dict[str, Any]]) -> Sprint:
-        ended = [min(_due(other), moment(other["closed_at"] or other["due_on"])) for other in earlier[-1:]]
+        ended = [min(_due(other), parse_epoch(other["closed_at"] or other["due_on"])) for other in earlier[-1:]]
         members = issues(github, repo, started_labels, state="all", milestone=int(row["number"]))
-        return Sprint(words(row["title"]), max([moment(row["created_at"]), *ended]), _due(row), members)
+        return Sprint(safe_text(row["title"]), max([parse_epoch(row["created_at"]), *ended]), _due(row), members)
 
     return Sprints(sprint(current, closed), sprint(closed[-1], closed[:-1]) if closed else None)
 
 
 def _due(milestone: dict[str, Any]) -> float:
-    return moment(milestone["due_on"])
+    return parse_epoch(milestone["due_on"])

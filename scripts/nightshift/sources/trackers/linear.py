@@ -21,11 +21,11 @@ from nightshift.sources.trackers.records import (
     Refused,
     Sprint,
     Sprints,
-    link,
-    moment,
+    parse_epoch,
     require_token_shape,
+    safe_link,
+    safe_text,
     with_one_retry,
-    words,
 )
 
 BASE_URL = "https://api.linear.app/graphql"
@@ -99,7 +99,7 @@ def _raise_errors(reply: Reply) -> None:
         raise Refused("Linear rejected the key; put a valid LINEAR_API_KEY in .env")
     if errors:
         said = details[0].get("userPresentableMessage") or errors[0].get("message")
-        raise Failure(f"Linear reported an error: {words(said, 200)}")
+        raise Failure(f"Linear reported an error: {safe_text(said, 200)}")
     if reply.status != 200:
         raise Failure(f"Linear answered HTTP {reply.status}; the next run tries again")
 
@@ -125,17 +125,17 @@ def _issue(linear: Linear, node: dict[str, Any]) -> Issue:
         if relation["type"] == "blocks" and STATES.get(relation["issue"]["state"]["type"]) not in (DONE, DROPPED)
     ]
     return Issue(
-        id=words(node["identifier"]),
-        title=words(node["title"]),
-        url=link(node["url"]),
+        id=safe_text(node["identifier"]),
+        title=safe_text(node["title"]),
+        url=safe_link(node["url"]),
         state=DROPPED if node["trashed"] else STATES.get(node["state"]["type"], WAITING),
-        assignee=words(node["assignee"]["name"]) if node["assignee"] else "",
-        updated_at=moment(node["updatedAt"]),
-        completed_at=moment(node["completedAt"]) if node["completedAt"] else None,
+        assignee=safe_text(node["assignee"]["name"]) if node["assignee"] else "",
+        updated_at=parse_epoch(node["updatedAt"]),
+        completed_at=parse_epoch(node["completedAt"]) if node["completedAt"] else None,
         points=None if node["estimate"] is None else float(node["estimate"]),
-        labels=[words(named["name"]).lower() for named in (*node["labels"]["nodes"], node["state"])],
-        blockers=[words(relation["issue"]["identifier"]) for relation in blocks],
-        blocked_at=min((moment(relation["createdAt"]) for relation in blocks), default=None),
+        labels=[safe_text(named["name"]).lower() for named in (*node["labels"]["nodes"], node["state"])],
+        blockers=[safe_text(relation["issue"]["identifier"]) for relation in blocks],
+        blocked_at=min((parse_epoch(relation["createdAt"]) for relation in blocks), default=None),
     )
 
 
@@ -166,8 +166,8 @@ def sprints(linear: Linear, team: str) -> Sprints:
         if not cycle:
             return None
         members = _issues(linear, team, {"cycle": {"id": {"eq": cycle["id"]}}}, archived=archived)
-        name = words(cycle["name"]) or f"Cycle {cycle['number']:g}"
-        return Sprint(name, moment(cycle["startsAt"]), moment(cycle["endsAt"]), members)
+        name = safe_text(cycle["name"]) or f"Cycle {cycle['number']:g}"
+        return Sprint(name, parse_epoch(cycle["startsAt"]), parse_epoch(cycle["endsAt"]), members)
 
     found = _team(linear, team)
     if not found["cyclesEnabled"]:

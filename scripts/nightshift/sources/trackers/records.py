@@ -98,19 +98,19 @@ class Sprints(NamedTuple):
     why_none: str = ""
 
 
-def moment(text: str) -> float:
+def parse_epoch(text: str) -> float:
     try:
         return parse_time(text, timezone.utc).timestamp()
     except UsageError:
         raise ValueError(text) from None
 
 
-def words(value: Any, limit: int = 100) -> str:
+def safe_text(value: Any, limit: int = 100) -> str:
     """Anyone can write an issue's title, and the agent will read it."""
     return shorten(one_line(screen(mask_patterns(str(value or "")[:2000]))), limit)
 
 
-def link(value: Any) -> str:
+def safe_link(value: Any) -> str:
     return screen(value) if re.fullmatch(r"https?://[!-~]{1,500}", str(value)) else ""
 
 
