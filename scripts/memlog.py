@@ -130,19 +130,19 @@ def export(context: Context, args: argparse.Namespace) -> tuple[object, str]:
     return {"records": len(lines), "path": str(path)}, f"{verb} {count(len(lines), 'record')} to {path}"
 
 
-def start_of(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     with open(path, "rb") as file:
         return file.read(100)
 
 
 def is_export(path: Path) -> bool:
     """An empty memory exports an empty file."""
-    return path.is_file() and re.match(rb'\s*\Z|.{0,3}\{"version": \d+, "type": "', start_of(path)) is not None
+    return path.is_file() and re.match(rb'\s*\Z|.{0,3}\{"version": \d+, "type": "', first_bytes(path)) is not None
 
 
 def read_import(name: str) -> list[tuple[str, dict[str, object]]]:
     path = Path("stdin" if name == "-" else name).expanduser()
-    if name != "-" and path.is_file() and start_of(path).startswith(SQLITE_HEADER):
+    if name != "-" and path.is_file() and first_bytes(path).startswith(SQLITE_HEADER):
         return rows_of_database(path)
     with sys.stdin.buffer if name == "-" else open(path, "rb") as file:
         raw = file.read(MAX_IMPORT_BYTES + 1)

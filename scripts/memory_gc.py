@@ -41,7 +41,8 @@ def make_plan(db: sqlite3.Connection, context: Context, settings: MemorySettings
 
 def news(plan: Plan, settings: MemorySettings) -> str:
     overdue = [entry for entry in plan.archive if entry.kind in memory.AGEING]
-    moved = f"Stale for {settings.grace_days} days and now archived, where search still finds them:\n{entry_bullets(overdue)}"
+    heading = f"Stale for {settings.grace_days} days and now archived, where search still finds them:"
+    moved = f"{heading}\n{entry_bullets(overdue)}"
     return "\n\n".join(filter(None, (moved if overdue else "", stale_notice(plan.stale, settings))))
 
 

@@ -206,7 +206,7 @@ def sprint_summary(result: dict[str, Any]) -> str:
     return "\n\n".join([*(f"[error] {error}" for error in result["errors"]), *blocks]) or "No project tracks issues."
 
 
-def standing(result: dict[str, Any]) -> str:
+def fingerprint_of(result: dict[str, Any]) -> str:
     """A fingerprint of how things stand, which the mere passing of a day does not change."""
     actions = [
         [(action["kind"], action["id"]) for action in result[key]] for key in ("pending_actions", "stale_actions")
@@ -220,7 +220,7 @@ def standing(result: dict[str, Any]) -> str:
 
 def report_if_changed(context: Context, result: dict[str, Any]) -> None:
     with one_at_a_time(context, "project-review"):
-        now, told = standing(result), store.load_told(context.home, read_only=context.dry_run)
+        now, told = fingerprint_of(result), store.load_told(context.home, read_only=context.dry_run)
         report(context, Note("" if now == told else health_report(context, result), key=f"{context.now.date()} {now}"))
         if now != told and not context.dry_run:
             store.save_told(context.home, now)
@@ -260,7 +260,7 @@ def status(context: Context, options: Options, *, as_json: bool) -> int:
     return 0
 
 
-def only(options: Options, name: str) -> Options:
+def narrowed_to(options: Options, name: str) -> Options:
     chosen = [project for project in options.projects if project.name.lower() == name.lower()]
     if not chosen:
         raise UsageError(f'there is no project "{name}"; {suggest(name, (p.name for p in options.projects))}')
@@ -281,7 +281,7 @@ def main(argv: list[str] | None = None) -> int:
     options = read_options(context.settings)
     if args.command == "check":
         return check(context, options, as_json=args.json)
-    options = only(options, args.project) if args.project else options
+    options = narrowed_to(options, args.project) if args.project else options
     if args.command == "status":
         return status(context, options, as_json=args.json)
     return review(context, options, args.command, as_json=args.json, if_changed=args.if_changed)

@@ -296,6 +296,7 @@ def limits_by_crawl(vendor: str, side: str, visit: Visit) -> Any:
 
 
 def seal(visit: Visit) -> Any:
+    """How many stocks closed at their upper limit, and how many touched it and fell back."""
     return {"held": len(_pool(visit, eastmoney.LIMIT_UP).rows), "broken": len(_pool(visit, eastmoney.BROKEN).rows)}
 
 
@@ -305,6 +306,7 @@ def other_seal(visit: Visit) -> Any:
 
 
 def promotion(visit: Visit) -> Any:
+    """How the last session's limit-up stocks did in this one, and how many of them reached the limit again."""
     today = {row.code for row in _pool(visit, eastmoney.LIMIT_UP).rows}
     before = _pool(visit, eastmoney.YESTERDAY).rows
     moves = [row.percent for row in before if row.percent is not None]

@@ -20,7 +20,8 @@ def stale_notice(stale: list[Entry], settings: MemorySettings) -> str:
     if not stale:
         return ""
     return (
-        f"Not verified for {settings.stale_days} days, and archived in {settings.grace_days} more:\n{entry_bullets(stale)}\n"
+        f"Not verified for {settings.stale_days} days, and archived in {settings.grace_days} more:\n"
+        f"{entry_bullets(stale)}\n"
         f"To keep one that still holds: memlog.py --type {stale[0].kind} --verify {stale[0].id}"
     )
 
