@@ -28,7 +28,7 @@ from nightshift.core.text import count, one_line, shorten, slug
 from nightshift.core.words import words
 from nightshift.delivery.wake import split_reply
 from nightshift.memory.ageing import newly_stale, stale_notice
-from nightshift.memory.settings import MemorySettings, read_settings
+from nightshift.memory.settings import MemorySettings, read_memory_settings
 from nightshift.sources.skills import skill_files, skills_dir
 from nightshift.store import drafts, memory
 from nightshift.store.database import transaction
@@ -239,7 +239,7 @@ def main(argv: list[str] | None = None) -> int:
         raise UsageError("--reply prints a message for the user; for data, follow it with --list --json")
     only_looks = args.list or (args.json and not args.accept and not args.reject)
     context = load_context(args.hermes_home, args.dry_run or only_looks)
-    settings = read_settings(context)
+    settings = read_memory_settings(context)
     with one_at_a_time(context, "memory-upkeep"):
         if args.list:
             list_drafts(context, args.json)

@@ -22,7 +22,7 @@ from nightshift.core.files import TEMPORARY_SUFFIX, list_folder, open_private
 from nightshift.core.gate import report
 from nightshift.core.text import count
 from nightshift.memory.ageing import entry_bullets, newly_stale, stale_notice
-from nightshift.memory.settings import MemorySettings, read_settings
+from nightshift.memory.settings import MemorySettings, read_memory_settings
 from nightshift.store import memory
 from nightshift.store.database import transaction
 from nightshift.store.memory import Entry
@@ -108,7 +108,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--json", action="store_true", help="print the backup, and what was archived or went stale")
     args = parser.parse_args(argv)
     context = load_context(args.hermes_home, args.dry_run)
-    settings = read_settings(context)
+    settings = read_memory_settings(context)
     if memory.memory_path(context.home).exists():
         with one_at_a_time(context, "memory-upkeep"):
             collect(context, settings, args.json)

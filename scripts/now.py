@@ -23,7 +23,7 @@ from nightshift.core.table import suggest
 from nightshift.core.text import shorten
 from nightshift.core.words import fold
 from nightshift.memory.audience import Turn, is_owner_alone, owner_chats
-from nightshift.memory.settings import read_settings
+from nightshift.memory.settings import read_memory_settings
 from nightshift.sources.history import open_history
 from nightshift.store.database import transaction
 from nightshift.store.memory import open_memory, read_mark, write_mark
@@ -107,7 +107,7 @@ def read_turn() -> Turn:
 
 def injection(context: Context, turn: Turn) -> str:
     """What to add to the owner's message: the table if this conversation has not seen it as it is, and the hits."""
-    settings, blocks = read_settings(context), []
+    settings, blocks = read_memory_settings(context), []
     text = bounded_text(context, MAX_INJECTED_CHARS) if settings.inject_now else ""
     if text or turn.shown:
         block = fence(TABLE_LABEL, text or "It is empty now.")
@@ -160,7 +160,7 @@ def send(context: Context, turn: Turn, text: str) -> None:
 
 
 def serve_hermes(context: Context, *, pushing: bool) -> None:
-    settings = read_settings(context)
+    settings = read_memory_settings(context)
     if pushing and settings.push_now:
         restart_if_bare(context.home)  # While stdin is still unread.
     turn = read_turn()

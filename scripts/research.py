@@ -55,7 +55,7 @@ NEXT_STEPS = {
 }
 
 
-class Settings(NamedTuple):
+class ResearchSettings(NamedTuple):
     root: Path
     threshold: float
     archive_days: int
@@ -72,9 +72,9 @@ class Asked(NamedTuple):
     told: bool = False  # That the search has stopped.
 
 
-def read_settings(context: Context) -> Settings:
+def read_research_settings(context: Context) -> ResearchSettings:
     table = context.settings.table.table("research")
-    settings = Settings(
+    settings = ResearchSettings(
         root=context.vault / "research",
         threshold=table.number("threshold", KEEP_SEARCHING, high=1),
         archive_days=table.integer("archive_days", 45, low=1),
@@ -89,7 +89,7 @@ def has_converged(topic: Topic, threshold: float) -> bool:
     return len(latest) == ROUNDS_TO_CONVERGE and max(latest) < threshold
 
 
-def moved_on(context: Context, settings: Settings, topic: Topic) -> Topic:
+def moved_on(context: Context, settings: ResearchSettings, topic: Topic) -> Topic:
     """Take the steps that need no person."""
     today = context.now.date()
     if topic.status == RESEARCHING and has_converged(topic, settings.threshold):
@@ -109,7 +109,7 @@ def next_step(topic: Topic) -> str:
     return NEXT_STEPS[topic.status].format(shlex.quote(topic.slug))
 
 
-def add_round(context: Context, settings: Settings, topic: Topic, notes: str) -> Topic:
+def add_round(context: Context, settings: ResearchSettings, topic: Topic, notes: str) -> Topic:
     """The notes are written first. If the run dies there, adding them again finds that file and goes on."""
     earlier, number = topics.read_notes(topic), len(topic.history) + 1
     last = topic.folder / f"round-{number - 1:02}.md"
@@ -152,7 +152,7 @@ def step_of(topic: Topic) -> str:
     return f"{topic.status} {topic.continued_after} {len(topic.history) if topic.status == RESEARCHING else ''}"
 
 
-def why_stopped(settings: Settings, topic: Topic, asked: Asked) -> str:
+def why_stopped(settings: ResearchSettings, topic: Topic, asked: Asked) -> str:
     """Return what to tell the user if the gate will ask for no more rounds on an open topic."""
     name, go_on = f'Research "{screen(topic.title)}"', f"`research.py continue {shlex.quote(topic.slug)}`"
     if topic.status == EVALUATING:
@@ -188,7 +188,7 @@ def key_of(topic: Topic) -> str:
 
 
 def plan_notes(
-    context: Context, settings: Settings, known: list[Topic], before: dict[str, Asked], may_ask: bool
+    context: Context, settings: ResearchSettings, known: list[Topic], before: dict[str, Asked], may_ask: bool
 ) -> tuple[list[Note], dict[str, Asked]]:
     today, notes, after = str(context.now.date()), [], {}
     has_agent = context.will_wake or not context.spool  # By itself, this is the gate of a Hermes job.
@@ -215,7 +215,7 @@ def plan_notes(
     return notes, after
 
 
-def gate(context: Context, settings: Settings, said: Sequence[Note] | None = None, fault: str = "") -> int:
+def gate(context: Context, settings: ResearchSettings, said: Sequence[Note] | None = None, fault: str = "") -> int:
     """With `said`, this follows the agent's reply and asks for nothing more."""
     known, faults = topics.read_topics(context.home, settings.root)
     for number, topic in enumerate(known):
@@ -238,7 +238,7 @@ def gate(context: Context, settings: Settings, said: Sequence[Note] | None = Non
     return 0
 
 
-def take_reply(context: Context, settings: Settings, known: list[Topic]) -> int:
+def take_reply(context: Context, settings: ResearchSettings, known: list[Topic]) -> int:
     """Only a topic that the agent was asked about, and that has not changed since, can get a round."""
     from nightshift.delivery.wake import split_reply
 
@@ -276,7 +276,7 @@ def given_text(context: Context, args: argparse.Namespace) -> str:
     return masker(context.home)(printable(text)).strip()
 
 
-def create(context: Context, settings: Settings, known: list[Topic], args: argparse.Namespace) -> Topic:
+def create(context: Context, settings: ResearchSettings, known: list[Topic], args: argparse.Namespace) -> Topic:
     title, goal = (masker(context.home)(one_line(printable(text))) for text in (args.topic, args.goal))
     if not slug(title):
         raise UsageError('the topic needs a name with letters or digits, like "Why glazes craze"')
@@ -302,7 +302,7 @@ def require(topic: Topic, *allowed: str) -> None:
         raise UsageError(f"{topic.slug} is {topic.status}, so that is not the next step. {next_step(topic)}")
 
 
-def change(context: Context, settings: Settings, topic: Topic, args: argparse.Namespace) -> Topic:
+def change(context: Context, settings: ResearchSettings, topic: Topic, args: argparse.Namespace) -> Topic:
     page = read_text(topic.folder / INDEX) or ""
     if args.command == "outline":
         require(topic, NEW, SCOPING, RESEARCHING, EVALUATING)
@@ -330,7 +330,7 @@ def change(context: Context, settings: Settings, topic: Topic, args: argparse.Na
     return save_topic(context, topic, concluded, CONCLUSIONS, given_text(context, args))
 
 
-def page_for(settings: Settings, topic: Topic) -> str:
+def page_for(settings: ResearchSettings, topic: Topic) -> str:
     ready = ", ready to conclude" if topic.status == EVALUATING else ""
     rounds = [
         [f"  round {number}", f"{score:.2f}", "█" * round(score * BAR_WIDTH), reading(score, settings.threshold)]
@@ -380,7 +380,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parse_arguments(argv)
     command = args.command or ("list" if args.json else None)
     context = load_context(args.hermes_home, args.dry_run or command in ("list", "show"))
-    settings = read_settings(context)
+    settings = read_research_settings(context)
     with one_at_a_time(context, "research"):
         known, faults = topics.read_topics(context.home, settings.root)
         if command is None:

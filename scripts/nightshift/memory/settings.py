@@ -24,7 +24,7 @@ class MemorySettings(NamedTuple):
     push_now: bool
 
 
-def read_settings(context: Context) -> MemorySettings:
+def read_memory_settings(context: Context) -> MemorySettings:
     table = context.settings.table.table("memory")
     settings = MemorySettings(
         log_days=table.integer("log_days", 90, 1, MAX_DAYS),
