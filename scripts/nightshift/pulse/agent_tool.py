@@ -166,9 +166,16 @@ def _update(board: Board, caller: Caller, wake: Wake, table: Table) -> dict[str,
     armed_by = wake.armed_by if is_conversion else ASKED if is_asked else AGENT
     keeps_deadline = trigger.kind not in wakes.TIMERS
     base = Request(
-        *(trigger, wake.note, armed_by, None if new else wake.expires_at),
-        *(wake.deadline_at if keeps_deadline else None, wake.max_fires, wake.urgent, wake.cancel_on_reply),
-        *(wake.depth, wake.tainted),
+        trigger=trigger,
+        note=wake.note,
+        armed_by=armed_by,
+        expires_at=None if new else wake.expires_at,
+        deadline_at=wake.deadline_at if keeps_deadline else None,
+        max_fires=wake.max_fires,
+        urgent=wake.urgent,
+        cancel_on_reply=wake.cancel_on_reply,
+        depth=wake.depth,
+        tainted=wake.tainted,
     )
     request = _request(board, caller, table, base)
     if not new and (narrowed := _narrow(board, wake, request)):

@@ -149,8 +149,14 @@ def _arm(board: Board, scope: Scope, args: argparse.Namespace, trigger: Trigger,
     if not 0 <= args.max_fires <= 100_000:
         raise UsageError("--max-fires must be from 1 to 100000")
     request = Request(
-        *(trigger, note, OWNER, moment(args.expires), moment(getattr(args, "deadline", None))),
-        *(args.max_fires, args.urgent, args.cancel_on_reply),
+        trigger=trigger,
+        note=note,
+        armed_by=OWNER,
+        expires_at=moment(args.expires),
+        deadline_at=moment(getattr(args, "deadline", None)),
+        max_fires=args.max_fires,
+        urgent=args.urgent,
+        cancel_on_reply=args.cancel_on_reply,
     )
     armed = arm(board, scope.here, request)
     data = {**views.wake_data(board, armed.wake), "receipt": armed.receipt, "adjusted": armed.adjusted}
