@@ -63,7 +63,7 @@ EXAMPLES = (
 @contextmanager
 def open_senders(context: Context) -> Iterator[sqlite3.Connection]:
     """Open mail.db with the user's edits to MAILLIST.json taken in, and write that file again afterwards."""
-    with store.open_mail(context) as db:
+    with store.open_mail(context.home, dry_run=context.dry_run) as db:
         maillist.exchange(context, db)
         yield db
         maillist.exchange(context, db)
@@ -161,7 +161,7 @@ def check(context: Context, args: argparse.Namespace) -> int:
         return report(context)
     if any(isinstance(account.where, Gmail) for account in settings.accounts):
         need(context.home, "requests")
-    with one_at_a_time(context, "mail"), store.open_mail(context) as db:
+    with one_at_a_time(context, "mail"), store.open_mail(context.home, dry_run=context.dry_run) as db:
         maillist.exchange(context, db)
         failures: list[str] = []
         mask, read, left, written = masker(context.home), 0, 0, 0
@@ -197,7 +197,7 @@ def take_reply(context: Context, _args: argparse.Namespace) -> int:
     reply = read_stdin()
     words, found = split_reply(reply)
     answers = found.get("issues") if found else None
-    with one_at_a_time(context, "mail"), store.open_mail(context) as db:
+    with one_at_a_time(context, "mail"), store.open_mail(context.home, dry_run=context.dry_run) as db:
         with transaction(db):
             failures = store.swap_failures(db, [])
             usable = answers if isinstance(answers, list) else []
@@ -358,7 +358,7 @@ def list_senders(context: Context, args: argparse.Namespace) -> int:
 
 
 def list_important(context: Context, args: argparse.Namespace) -> int:
-    with store.open_for_reading(context) as db:
+    with store.open_for_reading(context.home) as db:
         found = [describe(context, db, item) for item in store.important(db)]
     if args.json:
         print_json(
@@ -386,7 +386,7 @@ def show(context: Context, args: argparse.Namespace) -> int:
     if os.path.exists(path) or path.lower().endswith(".eml"):
         mail = read_file(context, Path(path))
     else:
-        with store.open_for_reading(context) as db:
+        with store.open_for_reading(context.home) as db:
             item = find_item(db, args.message)
             mail = {**describe(context, db, item), "subject": item.subject, "from": item.sender, "text": item.text}
     if args.json:

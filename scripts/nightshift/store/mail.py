@@ -9,10 +9,10 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple
 
 from nightshift.core.clock import DAY, HOUR
-from nightshift.core.context import Context
 from nightshift.core.home import state_dir
 from nightshift.store.database import connect, connect_or_copy
 
@@ -74,12 +74,16 @@ class Item(NamedTuple):
     text: str = ""
 
 
-def open_mail(context: Context) -> AbstractContextManager[sqlite3.Connection]:
-    return connect_or_copy(state_dir(context.home) / "mail.db", MIGRATIONS, dry_run=context.dry_run)
+def mail_path(home: Path) -> Path:
+    return state_dir(home) / "mail.db"
 
 
-def open_for_reading(context: Context) -> AbstractContextManager[sqlite3.Connection]:
-    return connect(state_dir(context.home) / "mail.db", MIGRATIONS, read_only=True)
+def open_mail(home: Path, *, dry_run: bool) -> AbstractContextManager[sqlite3.Connection]:
+    return connect_or_copy(mail_path(home), MIGRATIONS, dry_run=dry_run)
+
+
+def open_for_reading(home: Path) -> AbstractContextManager[sqlite3.Connection]:
+    return connect(mail_path(home), MIGRATIONS, read_only=True)
 
 
 def add_item(db: sqlite3.Connection, item: Item) -> None:
