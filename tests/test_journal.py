@@ -34,6 +34,12 @@ def test_a_title_is_the_first_real_remark_in_its_own_language(texts, title):
     assert scan_module.short_title(texts) == title
 
 
+def test_front_matter_stays_yaml_whatever_a_field_holds():
+    title = 'a "b"\n---\nc\x7f\x85\u2028\uffff 窑'
+    front = scan_module.page_text({"title": title}, "Body").split("\n---\n")[0]
+    assert yaml.safe_load(front)["title"] == title
+
+
 def test_a_chat_that_stays_open_gets_a_page_a_day_in_the_users_zone(home):
     home.configure(timezone="Asia/Shanghai")
     home.chat("s", "2026-01-05T15:59:30Z", "Late question", "Answered after midnight")
