@@ -198,7 +198,13 @@ def _draft(board: Board, chat: Chat, request: Request) -> Wake:
     note = one_line(board.clean(request.note))
     must_ask = request.armed_by != OWNER and board.limits.agent_can_create == "ask_first"
     wake = Wake(
-        *("", chat.key, trigger.kind, note, trigger.spec, request.armed_by, chat.session_id),
+        id="",
+        chat=chat.key,
+        kind=trigger.kind,
+        note=note,
+        spec=trigger.spec,
+        armed_by=request.armed_by,
+        session_id=chat.session_id,
         created_at=board.now,
         expires_at=0,
         deadline_at=request.deadline_at,
