@@ -189,6 +189,111 @@ Alice woont in Utrecht
 + Ik woon in Utrecht
 ? Mijn broer woont in Utrecht
 - Ik woon niet in Utrecht
+
+Alice is vegetarian
+? I was vegetarian in college
+
+Alice works at Acme
++ I don't mind working at Acme
+? I applied for a job at Globex | Translate "I work at Globex" into German | Tom said: I work at Globex
+? Tom said "I work at Globex" | I left Acme at 6 today | I left my laptop at Acme
+? I'm working at Starbucks this afternoon | I hate my job at Acme | I work for Bruno on Fridays
+- I got laid off from Acme | I got fired from Acme
+
+Alice lives in Berlin
+? I left Berlin this morning | I hate living in Berlin | I almost moved to Munich
+? When I live in Munich I'll get a dog | Let's say I live in Munich | i live in a small flat
+? I live near Tempelhof
+
+Alice has a dog
+? I had a dog as a kid | The dog next door barks | A dog bit me | My dog is not well | My dog isn't here
+
+Alice has two children
+? I have three meetings with the kids | My kids are 5 and 7 | I bought 3 books for the kids | My kid is 5
+? I picked up the kids at 3
+- I have three kids
+
+Alice is 34 years old
+? My car is 12 years old | The laptop is 3 years old | When I was 12 years old I broke my arm
+
+Alice takes 50 mg of sertraline daily
+? I take 50 mg of zinc daily
+- I stopped taking sertraline
+
+Alice is allergic to penicillin
+? I thought I was allergic to penicillin | My cat is allergic to penicillin
+? My little brother is allergic to penicillin | I'm probably allergic to penicillin
+
+Alice drives a Toyota
+? I drive to Munich | I'm driving to Ikea
+
+Alice prefers tea over coffee
+- I prefer coffee over tea | I prefer coffee to tea
+
+Alice's sister lives in Paris
+? My friend's sister lives in Paris | His sister lives in Paris
+
+Alice uses Vim
+? how to use vim
+- I switched from Vim to Emacs
+
+Alice speaks French
+? I'm learning to speak French | I'm trying to speak French
+
+用户住在上海
+? 我订了上海的酒店 | 查一下上海天气 | 我小时候住在上海 | 帮我查上海的天气
+
+ユーザーは東京に住んでいる
+? 東京に住んでいますか | 東京に住んでいました
+
+Пользователь работает в Яндексе
+? Я работал в Яндексе | Кто работает в Яндексе
+
+У пользователя аллергия на орехи
+? У моей дочери аллергия на орехи
+
+Alice wohnt in Berlin
+? Wohne ich in Berlin | Wo wohne ich in Berlin | Ich wohnte in Berlin
+
+Alice travaille chez Renault
+? Est-ce que je travaille chez Renault | Je travaillais chez Renault | Je travaillerai chez Renault
+
+Alice vive en Madrid
++ Sí, vivo en Madrid
+? Vives en Madrid | Él vive en Madrid
+
+Alice lavora a Milano
+? I miei genitori lavorano a Milano
+
+Alice werkt bij Philips
+? Mijn ouders werken bij Philips | Ik werkte bij Philips | Werk ik bij Philips
+
+Alice lives in Munich
+? I moved from Berlin to Munich
+
+Alice runs 5 km every morning
+? I walk 2 km every morning | My dog runs 5 km every morning
+
+Alice has a cat
+? I had a cat once | That cat is cute
+
+Alice studies at Oxford
+? I studied at Oxford | She wrote: "I study at Oxford" | I applied to study at Oxford
+
+Alice is married to Tom
+? I was married to Tom
+
+Alice trinkt gern Tee
+? Trinke ich gern Tee
+
+Alice vive en Bilbao
+? Dónde vivo en Bilbao
+
+Alice likes tea and coffee
++ I like coffee and tea
+
+Пользователь пьёт кофе
++ Когда встаю, я пью кофе
 """
 MEANINGS = {"+": "confirms", "-": "contradicts", "?": ""}
 
@@ -256,6 +361,28 @@ def test_it_matters_who_speaks_and_who_is_meant(speaker, text, expected):
         ("Alice pays 1200 rent", "Alice pays rent", "new"),
         ("Alice has 2 cats", "Alice has 3 bikes", "new"),
         ("Bruno plays chess", "Alice plays tennis", "new"),
+        ("Alice prefers coffee over tea", "Alice prefers tea over coffee", "word"),
+        ("Rent is $1200", "Rent is €1200", "word"),
+        ("The standup is at 9am", "The standup is at 9pm", "word"),
+        ("Alice has one cat", "Alice has two cats", "word"),
+        ("Alice's blood type is A", "Alice's blood type is B", "word"),
+        ("Alice is married to Christina", "Alice is married to Christopher", "word"),
+        ("Alice has hypertension", "Alice has hyperthyroidism", "word"),
+        ("Alice's son is 5 and her daughter is 7", "Alice's son is 7 and her daughter is 5", "word"),
+        ("Alice wants notifications on", "Alice wants notifications off", "word"),
+        ("Alice takes the pill before breakfast", "Alice takes the pill after breakfast", "word"),
+        ("Alice drinks coffee with sugar", "Alice drinks coffee without sugar", "word"),
+        ("Alice writes C++", "Alice writes C#", "word"),
+        ("Alice flies from Berlin to Rome", "Alice flies from Rome to Berlin", "word"),
+        ("The meeting is on 2026-03-04", "The meeting is on 2026-04-03", "word"),
+        ("The freezer is set to -18", "The freezer is set to 18", "word"),
+        ("The dose is 0.125 mg", "The dose is 125 mg", "number"),
+        ("用户的儿子对花生过敏", "用户对花生过敏", "person"),
+        ("Alice wants to live in Berlin", "Alice lives in Berlin", "new"),
+        ("Alice lives in Berlin", "Alice lived in Berlin", "new"),
+        ("Alice lives with Tom in Berlin", "Alice lives in Berlin with Tom", "known"),
+        ("Alice pays $1200 rent", "Alice pays 1200 dollars rent", "known"),
+        ("Alice prefers short answers", "Alice has a preference for short answers", "known"),
     ],
 )
 def test_a_fact_is_known_new_or_in_conflict(fact, entry, expected, names):
@@ -280,6 +407,10 @@ def test_a_fact_is_known_new_or_in_conflict(fact, entry, expected, names):
         ("Alice's birthday party is every 14 March", None),
         ("Alice was born on 14 March 1990", None),
         ("The team meeting is on Mondays", None),
+        ("Alice is on call 24/7", None),
+        ("Alice takes 1/2 a pill before dinner", None),
+        ("Alice had knee surgery on 3 March 2020", None),
+        ("Alice moved the dentist appointment to 14 March", date(2026, 3, 14)),
     ],
 )
 def test_a_dated_event_is_told_from_a_lasting_fact(fact, expected):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from nightshift.dream.clauses import CONTENT, ME, USER, Clause, read_clauses
-from nightshift.dream.language import NAME, WORD, Language, plain
+from nightshift.dream.language import NAME, VALUE, WORD, Language, plain
 
 MAX_CLAIM_CHARS = 2000
 
@@ -144,16 +145,42 @@ def _same_place(old: _Gap, new: _Gap) -> bool:
 def _excludes(claim: Claim, old: _Gap, new: _Gap, clauses: Sequence[Clause]) -> bool:
     is_news = any("now" in clause.roles for clause in clauses)
     is_single = not claim.language.single.isdisjoint(claim.terms[:2]) and claim.language.single.isdisjoint(old.terms)
+    if new.left and (new.terms[0] == "near" or new.link == "to" != old.link):
+        return False  # "Drives to Munich" names no car, and "lives near Tempelhof" no town.
     if old.is_name and new.is_name:
         return is_news or (is_single and old.link not in ("on", "with"))
     if not is_single or len(claim.terms) - len(old.terms) > 2 or old.link in ("on", "with", "to") or len(new.terms) > 3:
         return False
     if old.is_name:  # "I work at night" names no employer, unless its writer does without capitals.
-        return is_news or all(token.word == token.word.lower() for clause in clauses for token in clause.tokens)
+        tokens = [token for clause in clauses for token in clause.tokens]
+        return is_news or all(token.word == token.word.lower() and token.role != "things" for token in tokens)
     is_caseless = old.terms[0] > "\u0dff"
     if not is_caseless and old.left in claim.language.single and old.link not in ("as", "in", "at"):
         return False  # "Works hard" and "works late" can both be true.
     return not new.is_name and (is_caseless or old.link == new.link) and any(clause.has_subject for clause in clauses)
+
+
+def is_reversed(claim: Claim, clauses: Sequence[Clause]) -> bool:
+    """The same words with two in each other's place: "tea over coffee" and "coffee over tea"."""
+    if len(claim.terms) < 3:
+        return False
+    ours, theirs = (
+        list(dropwhile(lambda token: token.term != claim.terms[0], (token for each in side for token in each.tokens)))
+        for side in (claim.clauses, clauses)
+    )
+    if len(theirs) < len(ours):
+        return False
+    moved = [at for at, (one, other) in enumerate(zip(ours, theirs)) if one.term != other.term]
+    moved = [at for at in moved if ours[at].role in CONTENT or ours[at].role == theirs[at].role]
+    if (
+        len(moved) != 2
+        or ours[moved[0]].role not in CONTENT
+        or [ours[at].term for at in moved] != [theirs[at].term for at in reversed(moved)]
+    ):
+        return False
+    is_ordered = any(token.role not in CONTENT and token.word != "or" for token in ours[moved[0] : moved[1]])
+    is_date = len(claim.values) > 2 and ours[moved[0]].role == VALUE and ours[moved[0]].word + "-" in claim.text
+    return is_ordered or is_date  # A list may come in any order.
 
 
 def find_swaps(claim: Claim, clauses: Sequence[Clause], skip: Iterable[str] = ()) -> list[Swap]:

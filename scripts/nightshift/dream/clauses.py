@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from nightshift.dream.language import END, KIN, LINK, NAME, PAUSE, QUERY, VALUE, VERB, WORD, Language, Token
@@ -11,6 +12,8 @@ PRONOUNS = {"me": ME, "mine": ME, "you": YOU, "they": THEY, "user": USER}
 CONTENT = frozenset((WORD, VERB, NAME, KIN, VALUE))
 BOUNDARIES = frozenset((PAUSE, "but", "breaks", "hearsay", "without"))
 AFTER_AUXILIARY = frozenset(("me", "mine", "you", "they", "things", "user", NAME))  # "Does she", "is the".
+POSSESSIVES = ("的", "の")
+_QUOTED = r""""[^"\n]*"|[“„«「][^“”»」\n]*[“”»」]|\b(?:said|says|wrote|writes|asked):[^\n]*"""
 
 
 class Clause:
@@ -46,10 +49,13 @@ def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], bool]]:
 
 def _starts_anew(clause: Clause, token: Token, language: Language) -> bool:
     """People leave commas out: "no I play tennis", "I play tennis not golf"."""
-    before = [each.role for each in clause.tokens]
     if token.role == "me":
+        before = [each.role for each in clause.tokens[:3]]
         return before in (["not"], [NAME], ["stop", NAME]) and clause.tokens[0].word.isascii()
+    if token.role == LINK and token.term == "to":  # "Moved from Berlin to Munich" ends only the first.
+        return any(each.role == "ends" and each.word.endswith("_from") for each in clause.tokens)
     if token.role in ("not", "wish", "future") and "markers-first" in language.options:
+        before = [each.role for each in clause.tokens]
         return "me" in before and sum(role in CONTENT for role in before) > 1 and "wish" not in before
     return False
 
@@ -107,11 +113,13 @@ def _read_subject(clause: Clause) -> None:
             clause.has_subject = True
         elif role == KIN and not any(token.role in ("ask", "breaks", LINK) for token in clause.tokens[:at]):
             is_object = at and clause.tokens[at - 1].role in ("stop", "things", VALUE) and clause.who
-            clause.kin = clause.kin if is_object or _follows_subject(clause.tokens[:at]) else term
+            is_object = is_object and clause.tokens[at - 1].word not in POSSESSIVES
+            is_owned = clause.kin and clause.tokens[at - 1].word.endswith("'s")  # "My friend's sister" is not mine.
+            clause.kin = clause.kin if is_object or is_owned or _follows_subject(clause.tokens[:at]) else term
             clause.has_subject = True
         elif role in CONTENT and not _describes_kin(clause.tokens[at - 1 : at + 2] if at else []):
-            could_be_name = role == WORD and not word.endswith(("ed", "ing", "ly"))
             is_owned = at and clause.tokens[at - 1].role == "mine" and _is_followed_by_its_verb(clause.tokens[at + 1 :])
+            could_be_name = (role == WORD or (role == VERB and is_owned)) and not word.endswith(("ed", "ing", "ly"))
             if could_be_name and (not clause.who or is_owned or (clause.kin and word[0].isupper())):
                 clause.lead, clause.lead_is_name = term, word[0].isupper() and len(clause.terms) > 1
                 clause.kin = _owned_kin(clause.tokens[at:]) or clause.kin
@@ -130,14 +138,16 @@ def _is_followed_by_its_verb(rest: list[Token]) -> bool:
 def _owned_kin(tokens: list[Token]) -> str:
     """The son of "Carl's son", and the boss of 小王的老板."""
     owner = tokens[0].word
-    rest = [token for token in tokens if token.word != owner and token.word not in ("的", "の", "さん")]
+    rest = [token for token in tokens if token.word != owner and token.word not in (*POSSESSIVES, "さん")]
     is_owner = owner.endswith("'s") or owner > "\u3040"
     return rest[0].term if is_owner and rest and rest[0].role == KIN else ""
 
 
 def _describes_kin(around: list[Token]) -> bool:
     """The middle word of "my new boss"."""
-    return [token.role for token in around] == ["mine", WORD, KIN] and around[0].word.lower() not in ("me", "us")
+    if len(around) < 3 or around[0].role != "mine" or around[2].role != KIN:
+        return False
+    return around[1].role in (WORD, VERB) and around[0].word.lower() not in ("me", "us")
 
 
 def _follows_subject(before: list[Token]) -> bool:
@@ -151,7 +161,10 @@ def _opens_question(clause: Clause, language: Language) -> bool:
     if first.word.lower() in language.requests:
         return second.role in ("mine", "things", "wh", "stop") or not first.word.isascii()
     if first.role == "wh":
-        return second.role in ("ask", "wish", "future") or first.word.endswith("'s")
+        is_inverted = second.role in ("ask", "wish", "future") or first.word.endswith("'s")
+        return is_inverted or second.term == "to"
+    if "verb-first-asks" in language.options and first.role in (WORD, VERB) and not clause.opener:
+        return second.role in ("me", "you")
     is_auxiliary = first.role == "ask" or first.word.lower() in ("will", "would", "should", "could")
     is_name = second.role == WORD and second.word[0].isupper()
     is_bare_verb = first.word.lower() in ("have", "did", "was", "am") and second.role in ("things", "mine")
@@ -166,13 +179,17 @@ def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Languag
     if has_question_mark and not starts:  # "I passed, want to celebrate?"
         is_told = [at + 1 for at, clause in enumerate(clauses[:-1]) if "me" in clause.roles and clauses[-1].terms[1:]]
         starts = is_told[-1:] or [0]
+    if len(clauses) == 1 and clauses[0].tokens[0].role == "wh" and not language.has_auxiliaries:
+        starts = [0]  # With no clause after it, it is not the "when" of "when I get up, ...".
     asked_from = starts[0] if starts else len(clauses)
     wished = False
     for at, clause in enumerate(clauses):
         clause.asked = at >= asked_from or "questions" in clause.roles
         carried = wished and clause.opener != "but" and not clause.has_subject
         is_doubted = at > 0 and clause.opener == "hearsay" and clauses[at - 1].denied and not clauses[at - 1].terms
-        wished = clause.wished = carried or is_doubted or not clause.roles.isdisjoint(("wish", "future"))
+        is_supposed = wished and clause.opener == "hearsay" and not clauses[at - 1].terms  # "Let's say I ...".
+        carried = carried or is_doubted or is_supposed
+        wished = clause.wished = carried or not clause.roles.isdisjoint(("wish", "future"))
         takes_back = "false" in clause.roles or (clause.denied and clause.roles >= {"now"})
         if takes_back and not clause.terms:
             other = clauses[at - 1] if at else clauses[min(1, len(clauses) - 1)]
@@ -185,6 +202,18 @@ def _mark_mood(clauses: list[Clause], has_question_mark: bool, language: Languag
 def _stands_alone(clause: Clause) -> bool:
     """Otherwise it has the subject of the clause before."""
     return clause.has_subject or (clause.opener == "hearsay" and bool(clause.lead))
+
+
+def read_message(text: str, language: Language) -> list[Clause]:
+    """Like `read_clauses`, but without quotations in which "I" is somebody else."""
+
+    def unless_first_person(quoted: re.Match[str]) -> str:
+        opening = language.tokens(quoted[0].rpartition(":")[2])[:1]
+        return "," if opening and opening[0].role in ("me", "mine") else quoted[0]
+
+    if '"' in text or ":" in text or not text.isascii():
+        text = re.sub(_QUOTED, unless_first_person, text)
+    return read_clauses(text, language)
 
 
 def read_clauses(text: str, language: Language) -> list[Clause]:

@@ -12,6 +12,8 @@ from nightshift.dream.claims import Claim
 from nightshift.dream.language import LATIN, LINK, WITHOUT_SPACES, listed, plain, word_lists
 
 BUDDHIST_ERA = 543
+LONG_PAST_DAYS = 120
+_NOT_A_DATE = r"\b24/7\b|(?<!\bon )(?<!\bby )\b(?:1/[234]|2/3|3/4) (?!at\b|in\b)(?=[a-z])"
 _YEAR_FIRST = (
     r"(?<!\d)(\d{4})\s*[-/.年년]\s*(\d\d?)\s*[-/.月월]\s*(\d\d?)(?!\d)"
     r"|(?<!\d)()(\d\d?)\s*[月월]\s*(\d\d?)\s*[日号號일]"
@@ -38,7 +40,7 @@ def _dates(year: str, month: int, day: int, written_on: date) -> list[date]:
     for each in years:
         with suppress(ValueError):
             found.append(date(each, month, day))
-    return found if year else [each for each in found if (written_on - each).days < 120][:1]
+    return found if year else [each for each in found if (written_on - each).days < LONG_PAST_DAYS][:1]
 
 
 def _named_dates(claim: Claim, written_on: date) -> Iterator[date]:
@@ -71,7 +73,9 @@ def event_day(claim: Claim, written_on: date) -> date | None:
     for found in re.findall(_YEAR_FIRST, text):
         year, month, day = found[:3] if found[0] else found[3:]
         days += _dates(year, int(month), int(day), written_on)
-    for first, second, year, without_year in re.findall(_DAY_OR_MONTH_FIRST, text):
+    for first, second, year, without_year in re.findall(_DAY_OR_MONTH_FIRST, re.sub(_NOT_A_DATE, "", text)):
         one, other = int(first), int(second or without_year)
         days += _dates(year, one, other, written_on) + _dates(year, other, one, written_on)
-    return max(days or _relative_dates(claim, text, written_on), default=None)
+    last = max(days or _relative_dates(claim, text, written_on), default=None)
+    # What was long past when it was written, such as an operation years ago, is history and does not expire.
+    return last if last and (written_on - last).days < LONG_PAST_DAYS else None

@@ -89,8 +89,10 @@ def detect_all(texts: Iterable[str]) -> list[str]:
 
 
 def number_term(digits: str) -> str:
-    """1,450 and 1.450 are 1450; 09:00 is 9."""
-    bare = re.sub(r"[.,](?=\d{3}(?!\d))|[.,:]00$", "", digits).replace(",", ".")
+    """1,450 and 1.450 are 1450; 09:00 is 9; 0.125 is not 125."""
+    if digits.isascii() and digits.isdecimal():
+        return "numbers:" + (digits.lstrip("0") or "0")
+    bare = re.sub(r"(?<!^0)[.,](?=\d{3}(?!\d))|[.,:]00$", "", digits).replace(",", ".")
     return "numbers:" + (re.sub(r"\d", lambda digit: str(int(digit[0])), bare).lstrip("0") or "0")
 
 
@@ -124,14 +126,15 @@ class Language:
         self._openings = {tuple(phrase.split("_")[:2]) for phrase in self._known if "_" in phrase}
         self._phrases = {first for first, _ in self._openings}
         self._wildcards = re.compile("|".join(f"({pattern})" for pattern, _ in self._patterns) or "(?!)")
-        self._people, self.single, self.aims, self.leaves = (
+        self._people, self.single, self.aims, self.leaves, self.attempts = (
             {self._token(word).term for each in codes for word in listed(each, section)} - {""}
-            for section in ("people", "single", "aims", "leaves")
+            for section in ("people", "single", "aims", "leaves", "attempts")
         )
         self._tokens.clear()
-        self.here, self.away, self.copulas, self.past = (
-            listed(code, name) for name in ("here", "away", "copulas", "past")
+        self.here, self.away, self.copulas, self.past, self.was, self.departs, self.dislikes = (
+            frozenset(listed(code, name)) for name in ("here", "away", "copulas", "past", "was", "departs", "dislikes")
         )
+        self.has_auxiliaries = bool(listed(code, "ask"))
         self.requests = {word for each in codes for word in listed(each, "requests")}
         self.live = self._token(listed(code, "single")[0]).term
         inside = [word for word in (*self._known, *self._names) if re.match(f"[{_RUN}]", word)]
@@ -161,7 +164,7 @@ class Language:
     def _add(self, word: str, token: Token) -> None:
         if "*" in word:
             self._patterns.append((plain(word).replace("*", ".*"), token))
-        elif word != word.lower() or word in ("é", "è"):
+        elif word != word.lower() or word in ("é", "è", "sí", "él"):
             self._as_written[word] = token
         elif word != "_":
             self._known.setdefault(plain(word), token)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
-from nightshift.dream.claims import Claim, find_swaps
+from nightshift.core.words import stem
+from nightshift.dream.claims import Claim, find_swaps, is_reversed
 from nightshift.dream.clauses import USER
-from nightshift.dream.language import plain
+from nightshift.dream.language import LINK, STEM_LETTERS, WORD, plain, word_lists
 from nightshift.dream.settings import Groups
 from nightshift.dream.stance import SHORT_TERMS
 
@@ -19,6 +21,8 @@ DIGEST_SHARE, DIGEST_TERMS = 0.8, 4  # Or of the shorter text's: a tidy entry ma
 SAME_MATTER_SHARE = 0.6  # Of what is left of the shorter text once the changed words are taken out.
 TWIN_SHARE = 0.8
 MAX_COMPARED = 20
+_ON_AS_A_LINK = r"\bon (?!(?:at|in|for|during|by|when)\b)"  # "On Fridays" is not the opposite of "off".
+_DETAIL = r"(?P<sign>(?<![^\s(])[-−]?(?=\d))|(?P<letter>(?<=\w )[A-HJ-Z](?![\w'.-]\w)\b[+#]*)"
 
 
 class Match(NamedTuple):
@@ -69,6 +73,55 @@ def _differences(claim: Claim, other: Claim, owners: Collection[str]) -> tuple[l
     return found, has_topic and is_much
 
 
+@cache
+def _opposites(code: str) -> dict[str, tuple[str, str]]:
+    """By word, its group of opposites and its side in that group."""
+    groups = [group for each in {code, "en"} for group in word_lists(each).get("opposites", ())]
+    return {plain(word): (group[0], side) for group in groups for side in group for word in side.split("/")}
+
+
+def _details(claim: Claim) -> dict[str, set[str]]:
+    """What terms leave out, by kind: small words with an opposite, currencies, signs and single letters."""
+    opposites, found = _opposites(claim.language.code), dict[str, set[str]]()
+    words = re.findall(r"[^\W\d]+|\d+|[$€£¥₽₩฿]", re.sub(_ON_AS_A_LINK, "", plain(claim.text)))
+    sides = [opposites[word] for word in words if word in opposites]
+    for kind, side in (*sides, *((each.lastgroup or "", each[0]) for each in re.finditer(_DETAIL, claim.text))):
+        found.setdefault(kind, set()).add(side.replace("−", "-"))
+    return found
+
+
+def _only_start_alike(claim: Claim, other: Claim) -> bool:
+    """Christina and Christopher have one term, as allergy and allergic do, but each goes on in its own way."""
+    ours, theirs = (
+        {
+            token.term: stem(plain(token.word.partition("'")[0]))
+            for clause in each.clauses
+            for token in clause.tokens
+            if token.role == WORD and len(token.term) == STEM_LETTERS
+        }
+        for each in (claim, other)
+    )
+    pairs = [sorted((ours[term], theirs[term]), key=len) for term in ours.keys() & theirs.keys()]
+    return claim.language.code == "en" and any(not longer.startswith(shorter[:-2]) for shorter, longer in pairs)
+
+
+def _differs_in_detail(claim: Claim, other: Claim) -> bool:
+    ours, theirs = _details(claim), _details(other)
+    is_opposite = any(ours[kind].isdisjoint(theirs[kind]) for kind in ours.keys() & theirs.keys())
+    return is_opposite or is_reversed(claim, other.clauses) or _only_start_alike(claim, other)
+
+
+def _time_meant(claim: Claim) -> tuple[bool, bool]:
+    """Whether it opens with a plan ("wants to live"), and whether with what is past ("lived")."""
+    tokens = claim.clauses[0].tokens if claim.clauses else []
+    is_plan = any(
+        one.role == "wish" and (one.word.endswith("_to") or (following.role, following.term) == (LINK, "to"))
+        for one, following in zip(tokens, tokens[1:])
+    )
+    words = {token.word for token in tokens}
+    return is_plan, not words.isdisjoint(claim.language.past) and words.isdisjoint(("has", "have"))
+
+
 def compare(claim: Claim, text: Sequence[Claim], owners: Collection[str]) -> Match:
     """Compare a claim with the sentences of one entry, say."""
     ours = set(claim.terms)
@@ -83,7 +136,11 @@ def compare(claim: Claim, text: Sequence[Claim], owners: Collection[str]) -> Mat
     is_digest = len(shared) >= max(DIGEST_TERMS, DIGEST_SHARE * min(len(ours), len(set(sentence.terms) | shared)))
     is_covered = overlap >= KNOWN_SHARE and (len(ours) > SHORT_TERMS or ours - shared <= {claim.terms[0]})
     is_elsewhere = len(ours) <= SHORT_TERMS and not shared <= _all_terms(sentence)
-    return Match(overlap, (is_covered or is_digest) and not adds_detail and not is_elsewhere, [], sentence)
+    if not (is_covered or is_digest) or adds_detail or is_elsewhere:
+        return Match(overlap, False, [], sentence)
+    if _differs_in_detail(claim, sentence):
+        return Match(overlap, False, ["word"], sentence)
+    return Match(overlap, _time_meant(claim) == _time_meant(sentence), [], sentence)
 
 
 def are_twins(claim: Claim, other: Claim, owners: Collection[str]) -> bool:

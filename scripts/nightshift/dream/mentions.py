@@ -14,7 +14,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from nightshift.dream.claims import Claim, Reader
-from nightshift.dream.clauses import Clause, read_clauses
+from nightshift.dream.clauses import Clause, read_message
 from nightshift.dream.language import LATIN, Language, detect, index_words
 from nightshift.dream.stance import CONFIRMS, DENIAL_SHARE, SHORT_TERMS, Yardstick, stance
 from nightshift.dream.voices import Voices
@@ -186,7 +186,7 @@ def listen(
             claim = claims[position]
             code = own if own and own not in LATIN else claim.language.code
             if code not in readings:
-                readings[code] = read_clauses(message.text, reader.language(code))
+                readings[code] = read_message(message.text, reader.language(code))
             found = stance(claim, readings[code], speaks, stick)
             if found.kind:
                 mentions = heard[position].confirms if found.kind == CONFIRMS else heard[position].contradicts

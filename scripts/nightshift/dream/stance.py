@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from nightshift.dream.claims import Claim, Swap, find_swaps, parts
+from nightshift.dream.claims import Claim, Swap, find_swaps, is_reversed, parts
 from nightshift.dream.clauses import ME, THEY, USER, YOU, Clause
 from nightshift.dream.language import KIN, LINK, WORD
 
@@ -37,11 +38,8 @@ def _has_other_lead(claim: Claim, clause: Clause) -> bool:
         return False
     shared = next((at for at, term in enumerate(clause.terms) if term in claim.terms), 0)
     claim_link = dict(zip(claim.clauses[0].terms, claim.clauses[0].links)).get(clause.terms[shared])
-    return (
-        clause.terms[shared] in claim.terms[: 1 + clause.lead_is_name]
-        and shared <= 2
-        and clause.links[shared] in ("", claim_link)
-    )
+    head = 1 + (clause.lead_is_name or ":" in claim.terms[0])  # The head of "34 years old" is not the number alone.
+    return clause.terms[shared] in claim.terms[:head] and shared <= 2 and clause.links[shared] in ("", claim_link)
 
 
 def is_about(claim: Claim, clause: Clause, speaks_for_subject: bool) -> bool:
@@ -54,7 +52,8 @@ def is_about(claim: Claim, clause: Clause, speaks_for_subject: bool) -> bool:
     if clause.who == claim.subject or (clause.who in claim.terms and speaks_for_subject):
         return True
     if clause.who == THEY:
-        return speaks_for_subject and (is_long or any(KIN in each.roles for each in claim.clauses))
+        is_theirs = clause.kin and KIN in clause.roles  # "His sister" is not the subject's.
+        return speaks_for_subject and (is_long or (not is_theirs and any(KIN in each.roles for each in claim.clauses)))
     if clause.who not in ("", ME, USER) and not (clause.who == YOU and is_long and speaks_for_subject):
         return False
     if claim.subject and _has_other_lead(claim, clause):
@@ -76,22 +75,48 @@ def _is_ended(claim: Claim, clause: Clause) -> bool:
     return clause.terms[0] in leaves and leaves.isdisjoint(claim.terms) and len(clause.terms) > 1
 
 
+def _only_seems_to_deny(claim: Claim, clause: Clause) -> bool:
+    language, words = claim.language, {token.word.lower() for token in clause.tokens}
+    if _is_ended(claim, clause) and not words.isdisjoint(language.departs):  # "I left my keys at Acme", "... at six".
+        return clause.terms[1] not in claim.terms or "limits" in clause.roles
+    if claim.terms[0] in language.single:  # Who hates living in Berlin lives there.
+        return not words.isdisjoint(language.dislikes)
+    return len(claim.terms) == 1 and clause.tokens[0].role == "mine" and not claim.values  # "My dog is not well".
+
+
 def _denies(claim: Claim, clause: Clause, stick: Yardstick) -> bool:
     """A flat denial. One with a qualifier, such as "not after six", leaves the claim standing."""
     is_ended = _is_ended(claim, clause)
     opposed = {term for term in clause.terms if (clause.denied != is_ended) != (term in claim.denied)}
     opposed.intersection_update(claim.terms)
-    if not opposed or len(claim.terms) > 2 * len(opposed) + 2:
+    if not opposed or len(claim.terms) > 2 * len(opposed) + 2 or _only_seems_to_deny(claim, clause):
         return False
     extra = set(clause.terms) - {*claim.terms, claim.subject, clause.who, *claim.language.leaves}
     is_over = is_ended or "ends" in clause.roles
     says_when = 2 * (is_over and len(opposed) == len(claim.terms) > 1)  # "... last year".
     if len(extra) > says_when + (is_over or "now" in clause.roles) or ("limits" in clause.roles and not is_over):
         return False
+    if is_over and not extra and claim.values and claim.terms[0] in opposed and len(opposed) > 1:
+        return True  # Who stops taking a drug does not repeat its dose.
     if (is_over or claim.terms[0] in claim.denied) and opposed - {claim.terms[0]}:
         opposed.add(claim.terms[0])  # "I quit coffee" needs no "drinking".
     is_core = 1 < len(claim.terms) <= SHORT_TERMS and opposed >= set(claim.terms[:2]) and not extra
     return is_core or stick.share(opposed) >= DENIAL_SHARE
+
+
+def _counts_another_thing(claim: Claim, clauses: Sequence[Clause], swap: Swap) -> bool:
+    """Neither "my kids are 5" nor "3 books for the kids" says how many kids there are."""
+
+    def counted(clause: Clause, numbers: list[str], reach: int) -> list[str]:
+        start = next((at + 1 for at, term in enumerate(clause.terms) if term in numbers), len(clause.terms))
+        following = list(zip(clause.terms, clause.links))[start : start + reach]
+        return [term for term, _ in takewhile(lambda pair: not pair[1] and ":" not in pair[0], following)]
+
+    if not swap.old[0].startswith("numbers:"):
+        return False
+    units = {term for clause in claim.clauses for term in counted(clause, swap.old, 1)}
+    naming = [clause for clause in clauses if not units.isdisjoint(clause.terms)]
+    return bool(naming) and all(units.isdisjoint(counted(clause, swap.new, 2)) for clause in naming)
 
 
 def _gives_new_value(claim: Claim, clauses: Sequence[Clause], swaps: list[Swap], stick: Yardstick) -> bool:
@@ -99,14 +124,16 @@ def _gives_new_value(claim: Claim, clauses: Sequence[Clause], swaps: list[Swap],
     new = {term for swap in swaps if swap.excludes for term in swap.new}
     if not old or any(clause.denied != bool(claim.denied) or "limits" in clause.roles for clause in clauses):
         return False
-    if any(not swap.excludes and claim.terms[0] not in swap.old for swap in swaps):
+    if any(_counts_another_thing(claim, clauses, swap) for swap in swaps):
+        return False
+    if not all(swap.excludes for swap in swaps):
         return False  # Another number, but of another thing.
     rest = set(claim.terms) - old
     if not rest:
         return any(_opens_with(claim, clause, new) and (clause.who or claim.subject != USER) for clause in clauses)
     spoken = {term for clause in clauses if not rest.isdisjoint(clause.terms) for term in clause.terms}
     said, foreign = spoken & rest, spoken - {claim.subject, *claim.terms, *new}
-    if len(foreign) > len(said) + 1:
+    if len(foreign) > len(said) + 1 or any(term.startswith("weekdays:") for term in foreign):
         return False
     if not foreign and any(_states_value(claim, clause, new) for clause in clauses):
         return True
@@ -124,6 +151,8 @@ def _changes_the_point(claim: Claim, swap: Swap, agreed: set[str]) -> bool:
     """Golf for tennis does. Another verb, in a sentence that differs elsewhere too, is more likely a paraphrase."""
     if claim.terms[0] in swap.old or len(swap.new) > len(swap.old) + 1:
         return False
+    if len(claim.terms) > SHORT_TERMS and not any(term.startswith("numbers:") for term in claim.terms):
+        return False  # A long claim is a paraphrase, unless it is as exact as a dose.
     return agreed.union(swap.old) >= set(claim.terms) or len(claim.terms) < 4
 
 
@@ -142,6 +171,8 @@ def _says_enough(claim: Claim, clauses: Sequence[Clause], agreed: set[str], stic
 
 def _opens_with(claim: Claim, clause: Clause, wanted: set[str]) -> bool:
     terms = [term for term in clause.terms if term not in (claim.subject, clause.who)]
+    if clause.tokens[0].role == "things" and claim.subject not in ("", *clause.terms):
+        return False  # "The dog next door barks".
     if clause.who == ME and any(token.word in claim.language.copulas for token in clause.tokens[:3]):
         return not wanted.isdisjoint(terms)  # What follows "I am" may come with adjectives.
     opener = clause.tokens[0]  # Chinese may drop its subject, but "vegetarian recipes" says nothing of anyone.
@@ -161,6 +192,7 @@ def _contradicts(claim: Claim, clauses: Sequence[Clause], stick: Yardstick) -> b
         total = stick.share(set(part.terms))
         own = Yardstick({term: stick.weights[term] / total for term in part.terms}, stick.needed)
         said = [each for each in clauses if part is claim or _mirrors(part, each)]
+        said = [each for each in said if each.tokens[0].role != "wh"]  # "When I was 12 ...".
         if _agreed(part, said) == set(part.terms):
             continue
         standing = [clause for clause in said if clause.denied == bool(part.denied)]
@@ -189,12 +221,27 @@ def _places_at_home(claim: Claim, clause: Clause) -> bool:
     return clause.first_person or not is_part_of_a_name or any(word in written for word in language.here)
 
 
+def _once_was(claim: Claim, clause: Clause) -> bool:
+    """As in "I was married to Tom" or "I had a dog", of a claim in the present."""
+    was, opening = claim.language.was, clause.tokens[:2]
+    if len(opening) < 2 or opening[0].role != "me" or opening[1].word not in was:
+        return False
+    if clause.terms[:1] != claim.terms[:1] or any(token.word.endswith("ing") for token in clause.tokens[2:3]):
+        return False
+    return all(token.word not in was for token in claim.clauses[0].tokens) and "ask" in claim.clauses[0].roles
+
+
 def _is_asserted(claim: Claim, clause: Clause) -> bool:
     """As true now. "I lived in Porto" says nothing of where anyone lives."""
+    if clause.asked or (clause.wished and not claim.is_wish):
+        return False
+    if len(claim.terms) <= SHORT_TERMS and not claim.is_wish:  # "I'm learning to speak French".
+        leading = takewhile(lambda term: term not in claim.terms, clause.terms)
+        if not claim.language.attempts.isdisjoint(leading) or _once_was(claim, clause):
+            return False
     words = {token.word.lower() for token in clause.tokens}
     past = words.intersection(claim.language.past)
-    is_over = any(word not in claim.text for word in past) and words.isdisjoint(("have", "has", "i've", "we've"))
-    return not clause.asked and (claim.is_wish or not clause.wished) and not is_over
+    return all(word in claim.text for word in past) or not words.isdisjoint(("have", "has", "i've", "we've"))
 
 
 def _agreed(claim: Claim, clauses: Iterable[Clause]) -> set[str]:
@@ -227,8 +274,10 @@ def stance(claim: Claim, message: Sequence[Clause], speaks_for_subject: bool, st
             return Stance(CONTRADICTS)
         if any(_places_at_home(claim, clause) for clause in clauses) and not any(swap.excludes for swap in swaps):
             return Stance(CONFIRMS)
-        if any(swap.is_key or (is_short and _changes_the_point(claim, swap, agreed)) for swap in swaps):
+        if any(swap.is_key or _changes_the_point(claim, swap, agreed) for swap in swaps):
             return NEITHER
+    elif is_reversed(claim, clauses):
+        return Stance(CONTRADICTS)
     if not is_short and agreed and speaks_for_subject:
         # What is asserted anchors a long claim; its details may lie in the rest of the message.
         agreed |= _agreed(claim, touching)
