@@ -112,10 +112,10 @@ def _read_subject(clause: Clause) -> None:
             clause.who = clause.who or PRONOUNS.get(role, term)
             clause.has_subject = True
         elif role == KIN and not any(token.role in ("ask", "breaks", LINK) for token in clause.tokens[:at]):
-            is_object = at and clause.tokens[at - 1].role in ("stop", "things", VALUE) and clause.who
-            is_object = is_object and clause.tokens[at - 1].word not in POSSESSIVES
-            is_owned = clause.kin and clause.tokens[at - 1].word.endswith("'s")  # "My friend's sister" is not mine.
-            clause.kin = clause.kin if is_object or is_owned or _follows_subject(clause.tokens[:at]) else term
+            last = clause.tokens[at - 1] if at else Token("")
+            is_object = last.role in ("stop", "things", VALUE) and last.word not in POSSESSIVES and clause.who
+            is_theirs = clause.kin and last.word.endswith("'s")  # "My friend's sister" is not mine.
+            clause.kin = clause.kin if is_object or is_theirs or _follows_subject(clause.tokens[:at]) else term
             clause.has_subject = True
         elif role in CONTENT and not _describes_kin(clause.tokens[at - 1 : at + 2] if at else []):
             is_owned = at and clause.tokens[at - 1].role == "mine" and _is_followed_by_its_verb(clause.tokens[at + 1 :])
