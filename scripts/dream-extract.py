@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import heapq
 import json
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.clock import DAY, iso_time
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
+from nightshift.core.files import read_stdin
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.text import count, one_line, printable, shorten
 from nightshift.dream.facts import EXTRACTED, OURS, find_origin, load_facts
@@ -196,7 +196,7 @@ def main(argv: list[str] | None = None) -> int:
         known = [fact for fact in load_facts(context, settings, origin) if fact.store in ("", OURS)]
         if not args.reply:
             return hand_over(context, settings, cursor, known, args.json)
-        reply = sys.stdin.read()
+        reply = read_stdin()
         if not reply.strip():
             raise UsageError("--reply takes the agent's answer on stdin, and got none")
         settle(context, settings, cursor, known, reply)

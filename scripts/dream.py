@@ -24,7 +24,7 @@ from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.clock import iso_time
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
-from nightshift.core.files import write_json
+from nightshift.core.files import read_stdin, write_json
 from nightshift.core.home import tool_path
 from nightshift.dream import guard, merges, outcomes, report, sweep
 from nightshift.dream.cooldowns import Cooldowns
@@ -310,7 +310,7 @@ def main(argv: list[str] | None = None) -> int:
         if args.reply:
             find_origin(context, settings)  # May start the tool again for PyYAML, which must come before stdin is read.
             memory_files(context, settings)
-            return answer(context, settings, sys.stdin.read())
+            return answer(context, settings, read_stdin())
         if only_reads:
             return preview(context, settings, args.judge_replay, args.json)
         return dream(context, settings, args.out, args.judge_replay, started)

@@ -94,17 +94,24 @@ def _instants(wall: datetime, zone: tzinfo) -> list[float]:
 def slots_on(schedule: Schedule, day: date, zone: tzinfo) -> list[float]:
     if not _runs_on(schedule, day):
         return []
-    offsets = [hour * HOUR + minute * MINUTE for hour in schedule.hours for minute in schedule.minutes]
     midnight = start_of_day(day, zone)
-    if start_of_day(day + timedelta(2), zone) - start_of_day(day - timedelta(1), zone) == 3 * DAY:
-        return [midnight + offset for offset in offsets]  # No clock change is near.
-    slots: set[float] = set()
-    for offset in offsets:
-        wall = datetime(day.year, day.month, day.day) + timedelta(seconds=offset)
+    if start_of_day(day + timedelta(2), zone) - start_of_day(day - timedelta(1), zone) == 3 * DAY:  # No change is near.
+        return [midnight + hour * HOUR + minute * MINUTE for hour in schedule.hours for minute in schedule.minutes]
+    hours = (datetime(day.year, day.month, day.day, hour) for hour in schedule.hours)
+    return sorted({slot for hour in hours for slot in _slots_in_hour(schedule, hour, zone)})
+
+
+def _slots_in_hour(schedule: Schedule, hour: datetime, zone: tzinfo) -> list[float]:
+    starts, ends = _instants(hour, zone), _instants(hour.replace(minute=59), zone)
+    if len(starts) == 1 and ends == [starts[0] + 59 * MINUTE]:  # The clocks do not change in this one.
+        return [starts[0] + minute * MINUTE for minute in schedule.minutes]
+    slots: list[float] = []
+    for minute in schedule.minutes:
+        wall = hour.replace(minute=minute)
         while not (instants := _instants(wall, zone)) and schedule.fixed_time:
             wall += timedelta(minutes=1)  # A skipped time runs as soon as the gap ends.
-        slots.update(instants[:1] if schedule.fixed_time else instants)
-    return sorted(slots)
+        slots += instants[:1] if schedule.fixed_time else instants
+    return slots
 
 
 def next_slot(schedule: Schedule, after: float, zone: tzinfo) -> float:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from nightshift.core.errors import Failure
 from nightshift.core.phrases import CUT_MARK, Finder, Phrases
-from nightshift.sources.sqlite import open_read_only
+from nightshift.sources.sqlite import SQLITE_HEADER, open_read_only
 
 CHUNK_BYTES, OVERLAP_BYTES = 8 * 2**20, 2**16
-SQLITE_HEADER, GZIP_HEADER, ZSTD_HEADER = b"SQLite format 3\0", b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+GZIP_HEADER, ZSTD_HEADER = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 SIDE_FILES = ("-journal", "-wal", "-shm")
 MIN_BURIED_BYTES = 6  # Fewer turn up by chance among a database's numbers.
 

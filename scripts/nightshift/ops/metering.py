@@ -8,10 +8,10 @@ import sqlite3
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, timedelta, tzinfo
 from typing import NamedTuple
 
-from nightshift.core.clock import DAY, start_of_day
+from nightshift.core.clock import DAY, local_day, start_of_day
 from nightshift.core.context import Context
 from nightshift.core.text import one_line, printable, shorten
 from nightshift.sources import agents
@@ -63,10 +63,6 @@ class Spent(NamedTuple):
 
 def _name(text: str) -> str:
     return shorten(one_line(printable(text)), 100)
-
-
-def _day(epoch: float, zone: tzinfo) -> date:
-    return datetime.fromtimestamp(epoch, zone).date()
 
 
 def _book(db: sqlite3.Connection, turn: str, spending: Iterable[Spent]) -> None:
@@ -129,7 +125,7 @@ def growth(
     models = {name: tokens for name, tokens in models.items() if tokens > 0} or {next(iter(total.by_model)): 1}
     days: dict[date, list[float]] = {}
     for at in times:
-        days.setdefault(_day(at, zone), []).append(at)
+        days.setdefault(local_day(at, zone), []).append(at)
     cells = [(max(day), name, len(day) * tokens) for day in days.values() for name, tokens in models.items()]
     weights = [weight for _, _, weight in cells]
     for (at, name, weight), a, b, c, d in zip(cells, *(shares(amount, weights) for amount in added)):
@@ -255,9 +251,9 @@ def _write_days(db: sqlite3.Connection, context: Context, first: date) -> None:
     logged = [LoggedTurn(*row) for row in db.execute("SELECT * FROM logged WHERE at >= ? ORDER BY at", (since - DAY,))]
     days: dict[date, tuple[list[TurnRow], list[Spent]]] = {}
     for turn in with_log(stored, logged):
-        days.setdefault(_day(max(turn.at, 0), context.zone), ([], []))[0].append(turn)
+        days.setdefault(local_day(max(turn.at, 0), context.zone), ([], []))[0].append(turn)
     for row in db.execute(f"SELECT {', '.join(Spent._fields)} FROM spending WHERE at >= ?", (since,)):
-        days.setdefault(_day(row[0], context.zone), ([], []))[1].append(Spent(*row))
+        days.setdefault(local_day(row[0], context.zone), ([], []))[1].append(Spent(*row))
     recorded = {name for (name,) in db.execute("SELECT date FROM days")}
     has_begun = bool(store.load_days(db, first.isoformat(), 1))  # Days before the first use are not quiet days.
     for day in (first + timedelta(n) for n in range((context.now.date() - first).days + 1)):
@@ -273,7 +269,7 @@ def update_records(db: sqlite3.Connection, context: Context) -> list[str]:
         last_read = store.marks(db).get(LAST_READ)
         first = context.now.date() - timedelta(BACKFILL_DAYS)
         if last_read is not None:  # A day of overlap, for turns that were under way.
-            first = _day(min(last_read, context.epoch), context.zone) - timedelta(1)
+            first = local_day(min(last_read, context.epoch), context.zone) - timedelta(1)
         since = start_of_day(first, context.zone)
         for agent in (agents.own_agent(context.home), *agents.openclaw_agents(openclaw)):
             note_turns(db, agents.turns_since(context, agent, since, problems))

@@ -70,7 +70,11 @@ def read_skill(path: Path) -> Skill:
     except OSError as error:
         return Skill(path.parent, {}, "", [f"cannot be read: {explain(error)}"])
     faults = [] if path.name == "SKILL.md" else [f"Hermes does not see {path.name}; rename it to SKILL.md"]
-    if b"\0" in raw or (len(raw) < MAX_TEXT_BYTES and raw.decode("utf-8", "replace").encode() != raw):
+    if len(raw) == MAX_TEXT_BYTES:
+        faults.append(
+            f"is {MAX_TEXT_BYTES // 2**20} MB or more, of which no more was checked; move the bulk to references/"
+        )
+    elif b"\0" in raw or raw.decode("utf-8", "replace").encode() != raw:
         faults.append("Hermes cannot read it; save it as UTF-8")
     text = decode(raw)
     end = re.search(r"\n---\s*\n", text[3:]) if text.startswith("---") else None

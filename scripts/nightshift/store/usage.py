@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from nightshift.core.home import state_dir
-from nightshift.store.database import connect
+from nightshift.store.database import connect_or_copy
 
 MIGRATIONS = (
     """
@@ -39,16 +38,8 @@ MIGRATIONS = (
 Record = dict[str, Any]
 
 
-@contextmanager
-def open_usage(home: Path, *, dry_run: bool = False) -> Iterator[sqlite3.Connection]:
-    """A dry run gets a copy in memory, which it may change."""
-    with connect(state_dir(home) / "usage.db", MIGRATIONS, read_only=dry_run) as db:
-        if not dry_run:
-            yield db
-            return
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-            db.backup(copy)
-            yield copy
+def open_usage(home: Path, *, dry_run: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+    return connect_or_copy(state_dir(home) / "usage.db", MIGRATIONS, dry_run=dry_run)
 
 
 def marks(db: sqlite3.Connection) -> dict[str, float]:

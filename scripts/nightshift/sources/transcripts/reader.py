@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from nightshift.core.errors import Failure, UsageError
-from nightshift.sources.sqlite import column_names, open_read_only
+from nightshift.sources.sqlite import SQLITE_HEADER, column_names, open_read_only
 from nightshift.sources.transcripts import jsonl
 from nightshift.sources.transcripts.claude_code import ENVELOPE_KEYS, ClaudeCode
 from nightshift.sources.transcripts.hermes import HermesExport, ShareGpt
@@ -40,7 +40,7 @@ def read_transcripts(path: Path, session: str = "", *, trajectory: bool = False)
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a regular file; name one transcript")
     with jsonl.open_utf8(path) as file:
-        is_database = file.read(16) == b"SQLite format 3\0"
+        is_database = file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
         found, exact = False, "" if is_database or not session else _exact_id(file, path, session)
         for transcript in () if is_database else _from_file(file, path):
             if transcript.id == exact if exact else transcript.id.startswith(session):
