@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.demo_home import staged
 from support.hermes import real_hermes
 from support.home import Home
 
@@ -28,7 +29,13 @@ def hermes(home):
         yield real
 
 
+@pytest.fixture
+def demo_home(home):
+    with staged(home):
+        yield home
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "hermes" in item.fixturenames:
+        if {"hermes", "demo_home"} & set(item.fixturenames):
             item.add_marker("slow")

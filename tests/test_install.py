@@ -11,18 +11,10 @@ import pytest
 
 from nightshift.setup import copying
 from nightshift.setup.installation import Options, install
-from support.home import QUIET, ROOT, Home, require, snapshot
+from support.home import QUIET, ROOT, Home, copy_of_checkout, require, snapshot
 from support.loopback import serve
 
 TOOLS = sorted(path.name for path in (ROOT / "scripts").glob("*.py"))
-
-
-def copy_of_checkout(folder):
-    for name in ("scripts", "skills", "templates", "examples"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("install.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, folder / name)
-    return folder
 
 
 @pytest.fixture

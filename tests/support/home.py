@@ -63,6 +63,14 @@ def snapshot(folder):
     }
 
 
+def copy_of_checkout(folder):
+    for name in ("scripts", "skills", "templates", "examples"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("install.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
 class Home:
     """`user` is $HOME and `path` the Hermes home. Tools run from the checkout until `install` is called."""
 
@@ -70,7 +78,7 @@ class Home:
         self.user, self.path = user, user / name
         self.path.mkdir(parents=True)
         self.scripts = ROOT / "scripts"
-        self.now = NOON
+        self.now, self.cwd = NOON, "/"
         self.env = {
             "HOME": str(user),
             "HERMES_HOME": str(self.path),
@@ -133,7 +141,7 @@ class Home:
         return subprocess.Popen(
             [*python, str(self.scripts / tool), *map(str, arguments)],
             env={name: value for name, value in variables.items() if value is not None},
-            **{"cwd": "/", "encoding": "utf-8", **pipes, **options},
+            **{"cwd": self.cwd, "encoding": "utf-8", **pipes, **options},
         )
 
     def run(self, tool, *arguments, code=0, stdin="", **options):
