@@ -17,6 +17,7 @@ from nightshift.core.errors import Failure, explain
 from nightshift.core.files import locked
 from nightshift.core.home import find_home, job_lock
 from nightshift.core.jobs import Job, NoSuchJob, find_job, load_jobs
+from nightshift.core.manifest import read_manifest
 from nightshift.core.packages import MissingPackage, restart, restart_if_bare
 from nightshift.core.schedule import last_slot
 from nightshift.core.state import Damaged
@@ -34,6 +35,12 @@ MAX_STORED_CHARS = 4000
 def is_due(context: Context, db: sqlite3.Connection, job: Job) -> bool:
     slot = ledger.owed_slot(db, context, job)
     return slot is not None and slot <= context.epoch
+
+
+def was_installed(context: Context, name: str) -> bool:
+    """A job that the user has since removed keeps its scheduler entry until the next install. That is no error."""
+    manifest = read_manifest(context.home)
+    return manifest is not None and name in manifest.jobs
 
 
 def predecessors(jobs: dict[str, Job], job: Job) -> list[Job]:
@@ -163,6 +170,8 @@ def preview(context: Context, db: sqlite3.Connection, jobs: dict[str, Job], job:
 def start(named_home: str | None, name: str, trigger: str, dry_run: bool) -> int:
     context = load_context(named_home, dry_run)._replace(trigger=trigger)
     jobs = load_jobs(context.home, context.settings)
+    if trigger != "manual" and name not in jobs and was_installed(context, name):
+        return 0
     job = find_job(jobs, name)
     with ledger.open_ledger(context.home, read_only=dry_run) as db:
         if trigger != "manual" and not is_due(context, db, job):

@@ -196,6 +196,16 @@ def test_an_unknown_job_gets_its_likely_spelling(home):
     assert 'did you mean "journal"' in home.run("run_job.py", "jornal", code=2).stderr
 
 
+def test_the_entry_of_a_job_that_the_user_removed_is_silent_until_the_next_install(home):
+    home.add_job("mine", "echo hello")
+    home.install()
+    home.configure(jobs=None)
+    assert home.tick("mine").stderr == ""
+    assert home.sent == []
+    assert "mine" in home.run("run_job.py", "mine", code=2).stderr
+    assert "never" in home.tick("never", code=2).stderr
+
+
 def test_a_command_that_cannot_start_is_a_failure(home):
     home.add_job("mine", command=["/no/such/program"])
     assert "cannot start /no/such/program" in home.run("run_job.py", "mine", code=1).stderr
