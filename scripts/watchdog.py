@@ -29,6 +29,7 @@ from nightshift.core.process import run_in_home
 from nightshift.core.schedule import next_slot
 from nightshift.core.state import load_state, save_state, set_aside
 from nightshift.core.text import count
+from nightshift.delivery import digest
 from nightshift.delivery.handover import rescue
 from nightshift.delivery.post import flush
 from nightshift.health import summary
@@ -128,6 +129,7 @@ def trim(context: Context, db: sqlite3.Connection, resting: list[Job]) -> None:
             ledger.settle(db, job, context.epoch)
         ledger.trim_runs(db, context.epoch)
         outbox.trim_keys(db, context.epoch)
+    digest.trim_files(context.home, db)
     for path in list_folder(logs_dir(context.home)):
         if path.suffix == ".log" and path.stat().st_size > MAX_LOG_BYTES:
             with locked(lock_path(context.home, "outbox")) as held, path.open("rb") as log:

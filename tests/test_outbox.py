@@ -1,5 +1,7 @@
 """Delivery: retries, quiet hours, the budget, alerts, and the hand-over from a tool."""
 
+from datetime import datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,6 +160,31 @@ def test_past_the_budget_messages_are_folded_and_none_is_dropped(home, watcher, 
     assert home.sent[3:] == [
         "Nightshift digest: 3 notes\n\n[watcher, Fri 12:00, 2 times]\nc\n\n[watcher, Fri 12:00]\nd"
     ]
+
+
+def test_a_chatty_job_cannot_flood_the_digest_and_its_older_notes_are_in_a_file(home, watcher):
+    night = datetime.fromisoformat("2026-02-07T01:00+00:00").timestamp()
+    with open_ledger(home.path) as db:
+        outbox.enqueue(db, "chatty", "chatty failed", outbox.ALERT, night)
+        outbox.enqueue(db, "modest", "one early note", outbox.ROUTINE, night)
+        for number in range(300):
+            outbox.enqueue(db, "chatty", f"note {number}: {'x' * 1000}", outbox.ROUTINE, night + number)
+    home.run("watchdog.py", at="2026-02-07T08:00Z")
+    (digest,), (path,) = home.sent, (home / "nightshift/digests").iterdir()
+    assert len(digest) < 41_000
+    assert f"302 notes\n\nThere is no room here for 262 notes of chatty. The whole digest is in {path}\n" in digest
+    assert all(words in digest for words in ("chatty failed", "one early note", "note 262:", "note 299:"))
+    assert all(f"note {number}:" in path.read_text() for number in range(300))
+
+
+def test_old_digest_files_go_but_not_while_a_digest_is_unsent(home, watcher):
+    paths = [home.write(f"nightshift/digests/2026-01-{day:02}-0.txt", "notes") for day in range(1, 32)]
+    with open_ledger(home.path) as db:
+        outbox.enqueue(db, outbox.DIGEST, f"See {paths[0]}", outbox.DIGEST, 0)
+    for is_up, left in ((False, paths), (True, paths[1:])):
+        home.sender(up=is_up)
+        home.run("watchdog.py", "--retry-now")
+        assert sorted(paths[0].parent.iterdir()) == left
 
 
 def test_with_no_channel_set_up_messages_go_to_a_file(home):

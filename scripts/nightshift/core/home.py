@@ -41,6 +41,11 @@ def logs_dir(home: Path) -> Path:
     return state_dir(home) / "logs"
 
 
+def digests_dir(home: Path) -> Path:
+    """The whole text of each digest that was too long to send."""
+    return state_dir(home) / "digests"
+
+
 def status_dir(home: Path) -> Path:
     """Snapshots for the agent and the user to read."""
     return home / "workspace" / "status"

@@ -13,6 +13,7 @@ from nightshift.core.files import locked
 from nightshift.core.home import lock_path
 from nightshift.core.secrets import masker
 from nightshift.core.text import shorten
+from nightshift.delivery import digest
 from nightshift.delivery.channels import Channel, open_channel
 from nightshift.delivery.telegram import SlowDown
 from nightshift.store import outbox
@@ -37,18 +38,6 @@ def belongs_in_digest(message: Message, context: Context) -> bool:
     raised_in_quiet_hours = context.settings.quiet_hours.covers(datetime.fromtimestamp(message.raised_at, context.zone))
     waited = message.over_budget_at is not None or (message.kind in (ROUTINE, ALERT) and raised_in_quiet_hours)
     return waited and not message.sent_chars and not is_held(message, context)
-
-
-def digest_text(messages: list[Message], context: Context) -> str:
-    """One message for many. Identical notes appear once, with their number."""
-    times: dict[tuple[str, str], list[float]] = {}
-    for message in messages:
-        times.setdefault((message.job, message.text), []).append(message.raised_at)
-    parts = [f"Nightshift digest: {len(messages)} notes"] if len(messages) > 1 else []
-    for (job, text), raised in times.items():
-        repeats = f", {len(raised)} times" if len(raised) > 1 else ""
-        parts.append(f"[{job}, {datetime.fromtimestamp(raised[0], context.zone):%a %H:%M}{repeats}]\n{text}")
-    return "\n\n".join(parts)
 
 
 def first_part(text: str, max_units: int | None) -> str:
@@ -78,19 +67,12 @@ def flush(context: Context, db: sqlite3.Connection, *, at_once: bool = False) ->
         is_backing_off = backoff.failed_at <= context.epoch < backoff.retry_at
         if not held or (is_backing_off and (backoff.is_binding or not at_once)):
             return
-        _fold_digest(context, db)
+        if waited := [message for message in outbox.pending(db) if belongs_in_digest(message, context)]:
+            digest.fold(context, db, waited)
         error = _send_all(context, db)
         if error:
             words = shorten(masker(context.home)(explain(error)), 500)
             outbox.write_value(db, "backoff", next_backoff(backoff, error, words, context.epoch)._asdict())
-
-
-def _fold_digest(context: Context, db: sqlite3.Connection) -> None:
-    if waited := [message for message in outbox.pending(db) if belongs_in_digest(message, context)]:
-        with transaction(db):
-            outbox.enqueue(db, DIGEST, digest_text(waited, context), DIGEST, context.epoch)
-            for message in waited:
-                outbox.remove(db, message)
 
 
 def _send_all(context: Context, db: sqlite3.Connection) -> Exception | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightshift.core.context import Context
-from nightshift.core.home import logs_dir, state_dir, status_dir
+from nightshift.core.home import digests_dir, logs_dir, state_dir, status_dir
 from nightshift.core.jobs import load_jobs
 from nightshift.core.manifest import read_manifest
 from nightshift.dream.settings import DreamSettings
@@ -186,6 +186,7 @@ def stores(context: Context, dream: DreamSettings) -> list[Store]:
         Store("spool", state / "spool", ["**/*.json"], JSON_STRINGS),
         Store("spool", state / "spool", ["**/*"], blanking),
         Store("ledger and outbox", state, ["ledger.db"], LEDGER, ["outbox"]),
+        Store("long digests", digests_dir(home), ["*.txt"], LINES, ["outbox"]),
         Store("logs", logs_dir(home), ["*.log"], LINES, ["outbox"]),
         *_cron_logs(context),
         Store("record of forgetting", state, ["forgotten.json", "forgotten.key"]),

@@ -1,0 +1,89 @@
+"""Fold the notes that waited into one message, short enough that a chatty job cannot flood the chat."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from nightshift.core.context import Context
+from nightshift.core.files import list_folder, write_atomic
+from nightshift.core.home import digests_dir
+from nightshift.core.text import count, digest
+from nightshift.store import outbox
+from nightshift.store.database import transaction
+from nightshift.store.outbox import ALERT, DIGEST, MAX_MESSAGE_CHARS, Message
+
+KEPT_FILES = 30
+
+
+class Section(NamedTuple):
+    job: str
+    text: str
+    notes: int
+    is_alert: bool
+
+
+def sections(messages: list[Message], context: Context) -> list[Section]:
+    """Identical notes appear once, with their number."""
+    alike: dict[tuple[str, str], list[Message]] = {}
+    for message in messages:
+        alike.setdefault((message.job, message.text), []).append(message)
+    found = []
+    for first, *again in alike.values():
+        repeats = f", {len(again) + 1} times" if again else ""
+        heading = f"[{first.job}, {datetime.fromtimestamp(first.raised_at, context.zone):%a %H:%M}{repeats}]"
+        found.append(Section(first.job, f"{heading}\n{first.text}", len(again) + 1, first.kind == ALERT))
+    return found
+
+
+def what_fits(whole: list[Section], max_chars: int) -> list[Section]:
+    """Room goes to alerts, then to each job in turn, for its newest notes. The first choice stays whatever its size."""
+    claimed: Counter[str] = Counter()
+    claims = []
+    for place, section in reversed(list(enumerate(whole))):
+        claimed[section.job] += len(section.text)
+        claims.append((not section.is_alert, claimed[section.job], place))
+    kept: list[int] = []
+    for *_, place in sorted(claims):
+        max_chars -= len(whole[place].text) + len("\n\n")
+        if max_chars < 0 and kept:
+            break
+        kept.append(place)
+    return [whole[place] for place in sorted(kept)]
+
+
+def joined(whole: list[Section], shown: list[Section], rest_in: Path | None = None) -> str:
+    total = sum(section.notes for section in whole)
+    parts = [f"Nightshift digest: {total} notes"] if total > 1 else []
+    if rest_in:
+        left_out: Counter[str] = Counter()
+        for section in set(whole) - set(shown):
+            left_out[section.job] += section.notes
+        whose = ", ".join(f"{count(notes, 'note')} of {job}" for job, notes in sorted(left_out.items()))
+        parts.append(f"There is no room here for {whose}. The whole digest is in {rest_in}")
+    return "\n\n".join([*parts, *(section.text for section in shown)])
+
+
+def fold(context: Context, db: sqlite3.Connection, messages: list[Message]) -> None:
+    """Replace `messages` in the outbox with their digest. What does not fit is on disk before they go."""
+    whole = sections(messages, context)
+    text, shown = joined(whole, whole), what_fits(whole, MAX_MESSAGE_CHARS)
+    if shown != whole:
+        path = digests_dir(context.home) / f"{context.now:%Y-%m-%d}-{digest(text)[:8]}.txt"
+        write_atomic(path, text + "\n")
+        text = joined(whole, shown, path)
+    with transaction(db):
+        outbox.enqueue(db, DIGEST, text, DIGEST, context.epoch)
+        for message in messages:
+            outbox.remove(db, message)
+
+
+def trim_files(home: Path, db: sqlite3.Connection) -> None:
+    """A digest that is still unsent names its file, so nothing goes while one waits."""
+    old = sorted(path for path in list_folder(digests_dir(home)) if path.suffix == ".txt")[:-KEPT_FILES]
+    if old and not any(message.kind == DIGEST for message in outbox.pending(db)):
+        for path in old:
+            path.unlink()
