@@ -16,7 +16,7 @@ from nightshift.core.cli import new_parser, print_json, progress, run
 from nightshift.core.clock import parse_day
 from nightshift.core.context import Context, load_context
 from nightshift.core.errors import UsageError
-from nightshift.core.files import decode, write_atomic
+from nightshift.core.files import decode_exactly, read_up_to, write_atomic
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.secrets import masker
 from nightshift.core.text import columns, count, one_line, printable, shorten
@@ -145,10 +145,8 @@ def read_import(name: str) -> list[tuple[str, dict[str, object]]]:
     if name != "-" and path.is_file() and first_bytes(path).startswith(SQLITE_HEADER):
         return rows_of_database(path)
     with sys.stdin.buffer if name == "-" else open(path, "rb") as file:
-        raw = file.read(MAX_IMPORT_BYTES + 1)
-    if len(raw) > MAX_IMPORT_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_IMPORT_BYTES // 2**20} MB; split it between lines")
-    return list(rows_of_lines(decode(raw), path))
+        raw = read_up_to(file, path, MAX_IMPORT_BYTES)
+    return list(rows_of_lines(decode_exactly(raw, path), path))
 
 
 def import_file(context: Context, args: argparse.Namespace) -> tuple[object, str]:

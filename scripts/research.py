@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError, explain
-from nightshift.core.files import MAX_TEXT_BYTES, decode, read_stdin, read_text
+from nightshift.core.files import decode_exactly, read_stdin, read_text, read_up_to
 from nightshift.core.gate import Note, is_silence, report
 from nightshift.core.home import state_dir
 from nightshift.core.markdown import front_matter
@@ -261,14 +261,11 @@ def given_text(context: Context, args: argparse.Namespace) -> str:
     if args.file and args.text:
         raise UsageError("give a file or --text, not both")
     if args.file and args.file != "-":
-        text = read_text(Path(args.file).expanduser())
+        text = read_text(Path(args.file).expanduser(), exactly=True)
         if text is None:
             raise UsageError(f"there is no file {shorten(args.file, 80)}; to give the words themselves, use --text")
     elif args.file or (args.command != "conclude" and args.text is None and not sys.stdin.isatty()):
-        raw = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
-        if len(raw) > MAX_TEXT_BYTES:
-            raise UsageError(f"the text is larger than {MAX_TEXT_BYTES // 2**20} MB, the most that is read")
-        text = decode(raw)
+        text = decode_exactly(read_up_to(sys.stdin.buffer, "the text"), "the text")
     else:
         text = args.text or ""
     if args.command != "conclude" and not text.strip():

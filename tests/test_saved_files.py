@@ -58,6 +58,21 @@ def test_a_bom_crlf_or_utf16_changes_no_result(home_with_files):
     assert faults == []
 
 
+@pytest.mark.parametrize("legacy", ["café".encode("cp1252"), "发票".encode("gbk")])
+def test_text_in_a_legacy_encoding_is_refused_with_its_line(home, legacy):
+    home.write("dreaming.json", json.dumps({"fact_source": "jsonl", "fact_store_path": "facts.jsonl"}))
+    home.run("research.py", "new", "tea")
+    for name, command in {
+        "facts.jsonl": ["dream.py"],
+        "import.jsonl": ["memlog.py", "--import", home / "import.jsonl"],
+        "round.md": ["research.py", "outline", "tea", home / "round.md"],
+        "dreaming.json": ["dream.py"],
+        "nightshift.json": ["now.py"],
+    }.items():
+        home.write(name, b'\r\n{"_": "' + legacy + b'"}')
+        assert f"{name}, line 2: not UTF-8 text" in home.run(*command, code=2).stderr
+
+
 def test_a_huge_file_is_refused_by_name_under_a_memory_cap(home_with_files):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nightshift.core.errors import UsageError
 
@@ -20,7 +20,7 @@ LOCK_POLL_SECONDS = 0.02
 TEMPORARY_SUFFIX = ".partial"
 
 
-def decode(raw: bytes) -> str:
+def decode(raw: bytes, errors: str = "replace") -> str:
     """Decode UTF-8 or UTF-16, with or without a BOM, and end lines with \\n. Bad bytes become U+FFFD."""
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
@@ -28,19 +28,41 @@ def decode(raw: bytes) -> str:
         encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     else:
         encoding = "utf-8"
-    return raw.decode(encoding, "replace").lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return raw.decode(encoding, errors).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str | None:
-    """Return the file's text, or None if there is no such file."""
+def decode_exactly(raw: bytes, origin: Path | str) -> str:
+    """Decode what a person gave us to act on or to keep, where a lost letter would go unnoticed."""
+    try:
+        return decode(raw, "strict")
+    except UnicodeDecodeError as error:
+        line = decode(raw[: error.start]).count("\n") + 1
+        raise UsageError(f"{origin}, line {line}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_up_to(file: IO[bytes], origin: Path | str, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    raw = file.read(max_bytes + 1)
+    if len(raw) > max_bytes:
+        limit = f"{max_bytes // 2**20} MB" if max_bytes >= 2**20 else f"{max_bytes // 2**10} KB"
+        raise UsageError(f"{origin} is larger than {limit}, the most that is read; make it smaller")
+    return raw
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes | None:
+    """Return the file's bytes, or None if there is no such file."""
     try:
         with open(path, "rb") as file:
-            raw = file.read(max_bytes + 1)
+            return read_up_to(file, path, max_bytes)
     except FileNotFoundError:
         return None
-    if len(raw) > max_bytes:
-        raise UsageError(f"{path} is larger than {max_bytes / 2**20:g} MB, the most that is read; make it smaller")
-    return decode(raw)
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES, *, exactly: bool = False) -> str | None:
+    """Return the file's text, or None if there is no such file."""
+    raw = read_bytes(path, max_bytes)
+    if raw is None:
+        return None
+    return decode_exactly(raw, path) if exactly else decode(raw)
 
 
 def read_stdin() -> str:
@@ -59,7 +81,7 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
             found[key] = value
         return found
 
-    text = read_text(path, max_bytes)
+    text = read_text(path, max_bytes, exactly=True)
     if text is None:
         return None
     try:

@@ -18,6 +18,7 @@ from nightshift.sources.hermes_cli import run_hermes
 SMALLEST_TOOLSET = "todo"
 MAX_TURNS = 12
 MAX_PROMPT_BYTES = 120_000  # It travels as one argument, and Linux allows 128 KiB.
+MAX_TEMPLATE_BYTES = 30 * 2**10  # The rest of the prompt is for the findings.
 
 
 class NoAnswer(Failure):
@@ -26,7 +27,7 @@ class NoAnswer(Failure):
 
 def read_prompt(context: Context, job: Job) -> str:
     path = state_dir(context.home) / "prompts" / job.prompt
-    text = read_text(path, MAX_PROMPT_BYTES // 4)
+    text = read_text(path, MAX_TEMPLATE_BYTES, exactly=True)
     if text is None:  # Run from a checkout, with nothing installed.
         text = read_text(SCRIPTS.parent / "templates" / "prompts" / job.prompt)
     if not text or not text.strip():

@@ -129,7 +129,7 @@ def takes_confirmations(path: Path) -> bool:
 
 
 def read_jsonl(path: Path, columns: Mapping[str, str]) -> Iterator[Fact]:
-    for number, line in enumerate((read_text(path, MAX_JSONL_BYTES) or "").split("\n"), 1):
+    for number, line in enumerate((read_text(path, MAX_JSONL_BYTES, exactly=True) or "").split("\n"), 1):
         if not line.strip():
             continue
         try:
