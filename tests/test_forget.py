@@ -200,12 +200,12 @@ def test_a_file_that_looks_like_one_line_keeps_its_other_entries(home):
     assert (diary.read_bytes(), broken.read_text()) == (b"- Bees\r- Hens\r", '{"a": "[forgotten]", "b": "Bees",}')
 
 
-def test_copies_of_settings_and_reviews_lose_the_line(home):
+def test_copies_of_settings_reviews_and_digests_lose_the_line(home):
     names = ["nightshift/guard/kept/config.yaml.1a", "nightshift/replaced/1/scripts/a.py"]
-    names.append("workspace/vault/StockReview/2026-02-06/review.md")
+    names += ["workspace/vault/StockReview/2026-02-06/review.md", "nightshift/digests/2026-02-06-1a.txt"]
     paths = [home.write(name, f"one\n# {CODE}\n".encode() + b"tw\xf6\n") for name in names]
     forget(home)
-    assert [path.read_bytes() for path in paths] == [b"one\ntw\xf6\n"] * 3
+    assert [path.read_bytes() for path in paths] == [b"one\ntw\xf6\n"] * 4
 
 
 def test_what_no_store_claims_is_named_and_a_copy_in_it_is_a_failure(home):

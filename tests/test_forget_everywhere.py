@@ -37,7 +37,7 @@ TEXTLESS = {
     "bookkeeping",
 }
 # No chat, mail or note reaches these at rest. test_forget.py plants in them.
-PLANTED_ELSEWHERE = {"spool", "config copies", "stock reviews", "replaced files"}
+PLANTED_ELSEWHERE = {"spool", "config copies", "stock reviews", "replaced files", "long digests"}
 NOT_BY_OUR_TOOLS = ("inbox/", "openclaw/", "state.db", "cron/jobs.json", "workspace/kiln.seen")
 
 
