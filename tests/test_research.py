@@ -162,3 +162,9 @@ def test_notes_that_open_with_a_rule_lose_nothing(opening):
     notes = f"---\n{opening}\n---\nSodium crazes."
     assert without_front_matter(notes) == notes
     assert without_front_matter(f"---\nround: 1\ntags:\n  - a\n---\n\n{notes}\n") == notes
+
+
+@pytest.mark.parametrize("gap", ["", "\xa0", "\t"])
+def test_a_field_is_read_whatever_follows_its_colon(home, gap):
+    plant(home, more=f"topic:{gap}Why it crazes\n")
+    assert home.run(TOOL, "show", "crazing").stdout.startswith("Why it crazes (crazing)")

@@ -87,9 +87,24 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
     try:
         return json.loads(text, object_pairs_hook=refuse_repeats)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}); correct that line") from None
+        line, cause = _json_fault(error)
+        raise UsageError(f"{path}, line {line}: not valid JSON ({cause}); correct that line") from None
     except (RecursionError, ValueError):
         raise UsageError(f"{path}: its JSON is nested too deeply or holds too long a number") from None
+
+
+def _json_fault(error: json.JSONDecodeError) -> tuple[int, str]:
+    """The line and the cause. Python's own words for the usual slips do not name them."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return before.count("\n") + 1, "a trailing comma"
+    slips = {
+        "a comment": ("//", "/*", "#"),
+        "a Markdown fence": ("```",),
+        'a quotation mark other than "': tuple("'“”‘’"),
+        "a full-width sign or an unusual space": tuple("，：｛｝\u3000\xa0"),
+    }
+    return error.lineno, next((cause for cause, starts in slips.items() if after.startswith(starts)), error.msg)
 
 
 def list_folder(folder: Path) -> list[Path]:

@@ -72,7 +72,8 @@ def _value(home: Path, path: Path, front: str, key: str) -> Any:
     import yaml
 
     try:
-        return yaml.safe_load(f"value:{found[1] if found else ''}")["value"]
+        # YAML wants a plain space after the colon. People leave it out, or paste one that does not break.
+        return yaml.safe_load("value: " + re.sub(r"\A[^\S\n]+", "", found[1] if found else ""))["value"]
     except (yaml.YAMLError, ValueError, RecursionError):
         raise UsageError(f"{path}: {key} in its front matter is not valid YAML; correct it") from None
 
