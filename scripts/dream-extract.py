@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 
 from nightshift.core import gate
 from nightshift.core.cli import new_parser, print_json, run
-from nightshift.core.clock import DAY, iso_time
+from nightshift.core.clock import DAY, iso_time, local_day
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import Failure, UsageError
 from nightshift.core.files import read_stdin
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.text import count, one_line, printable, shorten
 from nightshift.dream.facts import EXTRACTED, OURS, find_origin, load_facts
-from nightshift.dream.hearing import local_day
 from nightshift.dream.settings import DreamSettings, load_dream_settings
 from nightshift.dream.speech import Screen, human_speech, is_statement
 from nightshift.sources.answers import EXTRACT_MARK, find_answer
@@ -99,7 +98,7 @@ def brief(context: Context, batch: list[tuple[Message, str]], known: list[Fact],
         ],
         "messages": [
             {
-                "day": local_day(message.at, context.zone),
+                "day": local_day(message.at, context.zone).isoformat(),
                 "speaker": screen.shown(message.speaker) or "User",
                 "text": text,
             }

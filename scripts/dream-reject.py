@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 
 from nightshift.core.cli import new_parser, print_json, run
-from nightshift.core.clock import DAY, iso_time
+from nightshift.core.clock import DAY, iso_time, to_epoch
 from nightshift.core.context import Context, load_context, one_at_a_time
 from nightshift.core.errors import UsageError
 from nightshift.core.files import read_json
@@ -21,7 +21,6 @@ from nightshift.dream.cooldowns import Cooldowns
 from nightshift.dream.facts import find_origin, load_facts
 from nightshift.dream.settings import DreamSettings, load_dream_settings
 from nightshift.dream.speech import SECRET, Screen
-from nightshift.sources.facts import to_epoch
 from nightshift.store import dream_state, proposals
 from nightshift.store.dream_state import Records
 

@@ -14,6 +14,7 @@ from nightshift.core.errors import UsageError
 from nightshift.core.table import suggest
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+LAST_EPOCH = 2**33  # In the year 2242. A larger time is in milliseconds.
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _RELATIVE_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1, "昨天": -1, "今天": 0, "明天": 1}
 _TIME_OF_DAY = r"(\d{1,2})(?:[:：.]?(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?\s*([ap]m)?"
@@ -145,6 +146,30 @@ def parse_time(typed: str, zone: tzinfo) -> datetime:
             raise UsageError(f'"{typed}" has an offset of a day or more; write one like +08:00')
         zone = timezone(timedelta(minutes=-minutes if offset[0] == "-" else minutes))
     return datetime(day.year, day.month, day.day, tzinfo=zone) + parse_time_of_day(time_of_day or "0")
+
+
+def to_epoch(value: object) -> float | None:
+    """Read a stored time: epoch seconds or milliseconds, or a date, which without an offset is UTC. Else None."""
+    if isinstance(value, str):
+        value = _number_or_time(value.strip())
+    if not isinstance(value, (int, float)) or not 0 < value < 1000 * LAST_EPOCH:
+        return None
+    return value / (1 if value < LAST_EPOCH else 1000)
+
+
+def _number_or_time(text: str) -> float | None:
+    if text[4:5] != "-":
+        with suppress(ValueError):
+            return float(text)
+    try:
+        try:
+            moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        except ValueError:  # Python 3.9 reads only what its own `isoformat` writes.
+            moment = parse_time(text, timezone.utc)
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
+    except (UsageError, OverflowError):
+        return None
+    return seconds if seconds < LAST_EPOCH else None
 
 
 class QuietHours(NamedTuple):

@@ -36,15 +36,20 @@ def refuse_newer(path: Path, found: int, known: int) -> None:
         raise Failure(f"{path} is in format {found} and this release reads up to {known}; upgrade Nightshift")
 
 
-def load_state(path: Path, version: int, parse: Callable[[dict[str, Any]], T], *, read_only: bool = False) -> T | None:
-    """Return `parse` of the stored object, or None if there is no file. What `parse` trips over is damage."""
+def load_state(
+    path: Path, version: int, parse: Callable[[dict[str, Any]], T], *, read_only: bool = False, borrowed: bool = False
+) -> T | None:
+    """Return `parse` of the stored object, or None if there is no file. What `parse` trips over is damage.
+
+    A `borrowed` shape is another program's and has no field for a version. A release that changes one adds `_version`.
+    """
     try:
         raw = path.read_bytes()
     except FileNotFoundError:
         return None
     try:
         stored = json.loads(decode(raw))
-        refuse_newer(path, stored["version"], version)
+        refuse_newer(path, stored.pop("_version", version) if borrowed else stored["version"], version)
         return parse(stored)
     except (ValueError, KeyError, IndexError, TypeError, AttributeError, RecursionError) as error:
         cause = "not JSON" if isinstance(error, json.JSONDecodeError) else "not the expected shape"

@@ -6,10 +6,9 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from nightshift.core.clock import DAY
+from nightshift.core.clock import DAY, to_epoch
 from nightshift.core.context import Context
 from nightshift.dream.settings import DreamSettings
-from nightshift.sources.facts import to_epoch
 from nightshift.store import dream_state
 from nightshift.store.dream_state import Records, fingerprints
 from nightshift.store.proposals import DIFFERENT_PAIRS, NUMBERING

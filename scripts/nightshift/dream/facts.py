@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.context import Context
 from nightshift.core.forgotten import without_forgotten
 from nightshift.core.hermes_config import cached_config_value
 from nightshift.dream.chats import ChatStore, promoted_stores
 from nightshift.dream.settings import DreamSettings, home_path
-from nightshift.sources.facts import Fact, read_jsonl, read_table, to_epoch
+from nightshift.sources.facts import Fact, read_jsonl, read_table
 from nightshift.store.memory import entries, open_memory
 
 OURS = "memory"  # As a fact source, and as the store of a fact that joins another source's.

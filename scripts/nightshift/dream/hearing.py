@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from functools import cache
 from typing import NamedTuple
 
-from nightshift.core.clock import DAY
+from nightshift.core.clock import DAY, local_day
 from nightshift.core.context import Context
 from nightshift.core.forgotten import without_forgotten
 from nightshift.dream.chats import ChatStore
@@ -92,10 +92,6 @@ class Hearing(NamedTuple):
 
 def sentences(text: str) -> list[str]:
     return [part.strip() for part in re.split(_SENTENCE_END, text) if part.strip()]
-
-
-def local_day(at: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(at, zone).date().isoformat()
 
 
 def count_days(mentions: Sequence[Mention], zone: tzinfo) -> int:

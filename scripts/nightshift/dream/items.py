@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from nightshift.core.clock import local_day
 from nightshift.core.context import Context
 from nightshift.core.text import one_line, shorten
 from nightshift.dream.claims import Claim
 from nightshift.dream.clauses import USER
-from nightshift.dream.hearing import Entry, Hearing, local_day, sentences
+from nightshift.dream.hearing import Entry, Hearing, sentences
 from nightshift.dream.matching import Match
 from nightshift.dream.mentions import Mention
 from nightshift.dream.replies import calls_for
@@ -49,7 +50,7 @@ class Items:
 
         return [
             {
-                "day": local_day(message.at, self._zone),
+                "day": local_day(message.at, self._zone).isoformat(),
                 "text": shorten(one_line(self._screen.shown(max(sentences(message.text), key=shared))), QUOTE_CHARS),
                 **({"speaker": self._screen.shown(message.speaker)} if message.speaker else {}),
             }

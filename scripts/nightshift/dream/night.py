@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import DAY, iso_time
+from nightshift.core.clock import DAY, iso_time, to_epoch
 from nightshift.core.context import Context
 from nightshift.core.text import count
 from nightshift.core.words import STOP_WORDS, words
@@ -25,7 +25,7 @@ from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen
 from nightshift.dream.verdicts import Verdict, is_repeated, open_bench, open_denials
 from nightshift.sources.approvals import Staged, read_staged
-from nightshift.sources.facts import takes_confirmations, to_epoch
+from nightshift.sources.facts import takes_confirmations
 from nightshift.sources.holographic import read_versions
 from nightshift.store.dream_state import Records, fingerprint
 from nightshift.store.proposals import ASKED_PAIRS, Proposals

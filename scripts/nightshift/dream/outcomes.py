@@ -6,14 +6,13 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
-from nightshift.core.clock import iso_time
+from nightshift.core.clock import iso_time, to_epoch
 from nightshift.core.context import Context
 from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.text import count
 from nightshift.dream.chats import promoted_stores
 from nightshift.dream.facts import Origin
 from nightshift.dream.settings import DreamSettings
-from nightshift.sources.facts import to_epoch
 from nightshift.sources.holographic import NOT_RECORDED, OK, UNSUPPORTED, explain_attempt, summarise_outcomes
 
 PROFILE, UNAVAILABLE = "profile", "unavailable"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import DAY
+from nightshift.core.clock import DAY, to_epoch
 from nightshift.core.context import Context
 from nightshift.dream.claims import Claim
 from nightshift.dream.events import event_day
@@ -18,7 +18,6 @@ from nightshift.dream.score import Score, score, unmet_gate
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.speech import Screen, is_statement
 from nightshift.sources.approvals import read_staged
-from nightshift.sources.facts import to_epoch
 from nightshift.store.dream_state import Records, fingerprints
 
 # Where a fact can end up. Those that are sections of the payload have the section's name.

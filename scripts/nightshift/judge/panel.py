@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import DAY, iso_time
+from nightshift.core.clock import DAY, iso_time, to_epoch
 from nightshift.core.context import Context
 from nightshift.core.dotenv import env_value
 from nightshift.core.errors import Failure, UsageError, explain
@@ -21,7 +21,6 @@ from nightshift.judge.options import Options, Provider
 from nightshift.judge.pairs import Pair, pair_key
 from nightshift.judge.providers import Ruling, consult, read_ruling, usual_price
 from nightshift.sources.chat_api import Refused
-from nightshift.sources.facts import to_epoch
 from nightshift.store import judge_files
 from nightshift.store.dream_state import Records
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.errors import Failure
 from nightshift.core.files import list_folder, read_json
-from nightshift.sources.facts import to_epoch
 
 
 class Staged(NamedTuple):

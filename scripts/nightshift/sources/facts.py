@@ -6,11 +6,10 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nightshift.core.clock import parse_time
+from nightshift.core.clock import to_epoch
 from nightshift.core.errors import Failure, UsageError
 from nightshift.core.files import read_text
 from nightshift.sources.sqlite import column_names, open_read_only
@@ -42,24 +41,6 @@ class Fact(NamedTuple):
     updated: float | None = None
     origin: str = ""  # "said", "confirmed" or "inferred", where the store records it.
     store: str = ""  # Empty for the main source.
-
-
-def to_epoch(value: object) -> float | None:
-    """Read epoch seconds or milliseconds, or an ISO time, which without an offset is UTC."""
-    text = str(value or "").strip()
-    try:
-        number = float(text)
-        return number / (1000 if number > 1e11 else 1) if 0 < number < 1e14 else None
-    except ValueError:
-        pass
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        try:
-            moment = parse_time(text, timezone.utc)
-        except Failure:
-            return None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
 
 
 def _number(value: Any, default: float) -> float:

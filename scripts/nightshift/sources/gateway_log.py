@@ -12,10 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.text import printable
 from nightshift.sources.agents import OpenClaw, changed_at
 from nightshift.sources.transcripts.jsonl import open_utf8, parse_row
-from nightshift.sources.transcripts.model import as_text, as_time
+from nightshift.sources.transcripts.model import as_text
 
 MAX_LINE_BYTES = 2**20
 # Other lines have a durationMs too, so the words before it must match.
@@ -50,9 +51,9 @@ def find_logs(openclaw: OpenClaw) -> list[Path]:
 
 def _time_and_message(line: bytes) -> tuple[float | None, str]:
     if row := parse_row(line):
-        return as_time(row.get("time")), as_text(row.get("message")) or as_text(row.get("1"))
+        return to_epoch(row.get("time")), as_text(row.get("message")) or as_text(row.get("1"))
     found = re.match(_CONSOLE, printable(line.decode("utf-8", "replace")).lstrip("\ufeff"))
-    return (as_time(found[1]), found[2]) if found else (None, "")
+    return (to_epoch(found[1]), found[2]) if found else (None, "")
 
 
 def read_log(path: Path, since: float) -> Iterator[LoggedTurn]:

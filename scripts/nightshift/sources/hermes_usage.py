@@ -6,8 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from nightshift.core.clock import to_epoch
 from nightshift.sources.sqlite import column_names
-from nightshift.sources.transcripts.model import Usage, as_amount, as_text, as_time
+from nightshift.sources.transcripts.model import Usage, as_amount, as_text
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _AMOUNTS = (*_TOKENS, "actual_cost_usd", "estimated_cost_usd", "cost_status")
@@ -51,4 +52,4 @@ def read_totals(db: sqlite3.Connection) -> Iterator[Total]:
             usage = _sum(usage, part) if is_side_task else usage
         by_model[as_text(model)] += max(usage.tokens - sum(by_model.values()), 0)
         if usage.tokens or usage.cost:
-            yield Total(str(session), as_time(started_at) or 0, usage, by_model)
+            yield Total(str(session), to_epoch(started_at) or 0, usage, by_model)

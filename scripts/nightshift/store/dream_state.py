@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nightshift.core.files import decode, write_json
-from nightshift.core.state import refuse_newer, set_aside
+from nightshift.core.files import write_json
+from nightshift.core.state import load_state
 
 T = TypeVar("T")
 Records = dict[str, dict[str, Any]]
 LOCK = "dream"
 PENDING = "_pending"
 JUDGE_JOURNAL, JUDGE_HEALTH = "dream-judge-journal.jsonl", "dream-judge-health.json"
-VERSION = 1  # These shapes have no field for it. A later release that changes one adds `_version`.
+VERSION = 1
 
 
 def payload_path(home: Path) -> Path:
@@ -46,16 +45,9 @@ def fingerprints(text: str) -> list[str]:
 
 
 def read_object(path: Path | None, parse: Callable[[dict[str, Any]], T], *, read_only: bool) -> T:
-    """Return `parse` of the stored object, which is empty if there is no file. What `parse` trips over is damage."""
-    if path is None or not path.exists():
-        return parse({})
-    try:
-        stored = json.loads(decode(path.read_bytes()))
-        refuse_newer(path, stored.pop("_version", VERSION), VERSION)
-        return parse(stored)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = "not JSON" if isinstance(error, json.JSONDecodeError) else "not the expected shape"
-        raise set_aside(path, cause, read_only=read_only) from None
+    """A file that is missing, or switched off, reads as an empty object."""
+    found = load_state(path, VERSION, parse, read_only=read_only, borrowed=True) if path else None
+    return parse({}) if found is None else found
 
 
 def save(path: Path | None, value: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
+from nightshift.core.clock import to_epoch
 from nightshift.sources.transcripts.model import (
     ASIDE,
     ASSISTANT,
@@ -25,7 +26,6 @@ from nightshift.sources.transcripts.model import (
     as_amount,
     as_row,
     as_text,
-    as_time,
     block_text,
     blocks_of,
     utc_text,
@@ -62,7 +62,7 @@ class ClaudeCode(Format):
         return OTHER if row.get("isMeta") or block_text(content).startswith(NOT_REQUESTS) else TURN
 
     def entries(self, row: Row) -> list[Entry]:
-        kind, message, at = self.kind(row), as_row(row.get("message")), as_time(row.get("timestamp"))
+        kind, message, at = self.kind(row), as_row(row.get("message")), to_epoch(row.get("timestamp"))
         content = message.get("content")
         if row.get("type") == "assistant":
             return [self._reply(message, at, kind == FAILURE)]

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 from typing import Any
 
+from nightshift.core.clock import to_epoch
 from nightshift.sources.transcripts.model import (
     ASIDE,
     ASSISTANT,
@@ -28,7 +29,6 @@ from nightshift.sources.transcripts.model import (
     as_row,
     as_rows,
     as_text,
-    as_time,
     block_text,
 )
 from nightshift.sources.wrappers import content_text, is_summary, without_summary
@@ -103,7 +103,7 @@ class HermesExport(Format):
         return _request_kind(_content(row)) if role == "user" and not row.get("observed") else OTHER
 
     def entries(self, row: Row) -> list[Entry]:
-        role, text, at = row.get("role"), _content(row), as_time(row.get("timestamp"))
+        role, text, at = row.get("role"), _content(row), to_epoch(row.get("timestamp"))
         if role == "tool":
             return [_result(text, at, as_text(row.get("tool_call_id")))]
         if role != "assistant":

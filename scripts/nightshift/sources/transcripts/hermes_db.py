@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.errors import Failure
 from nightshift.sources import history
 from nightshift.sources.sqlite import column_names
 from nightshift.sources.transcripts.hermes import HermesExport, parsed_json
-from nightshift.sources.transcripts.model import Row, Transcript, as_text, as_time
+from nightshift.sources.transcripts.model import Row, Transcript, as_text
 from nightshift.sources.wrappers import MULTIMODAL, content_text, is_summary
 
 _CRON_SESSION = r"cron_(.+)_\d{8}_\d{6}"
@@ -49,7 +50,7 @@ class HermesStore:
     def sessions(self, since: float = 0) -> list[tuple[str, float]]:
         """Those with a message since then, and the time of their last, newest first."""
         query = "SELECT session_id, max(timestamp) FROM messages GROUP BY 1 HAVING max(timestamp) >= ? ORDER BY 2 DESC"
-        return [(str(name), as_time(at) or 0) for name, at in self.db.execute(query, (since,))]
+        return [(str(name), to_epoch(at) or 0) for name, at in self.db.execute(query, (since,))]
 
     def _ancestors(self, session: str, ends: tuple[str, ...] | None) -> list[str]:
         chain = [session]
@@ -93,7 +94,7 @@ class HermesStore:
         copies = self._copies(lineage)
         query = "SELECT id, timestamp FROM messages WHERE session_id = ? AND role = 'assistant'"
         return [
-            at for number, time in self.db.execute(query, (session,)) if number not in copies and (at := as_time(time))
+            at for number, time in self.db.execute(query, (session,)) if number not in copies and (at := to_epoch(time))
         ]
 
     def _messages(self, lineage: list[str], fields: str = "*", condition: str = "1") -> Iterator[Row]:
@@ -107,7 +108,7 @@ class HermesStore:
         for row in self._messages(lineage):
             text = content_text(row["content"])
             words = hash((text, row.get("tool_call_id"), row.get("tool_calls")))
-            at, is_live = as_time(row["timestamp"]) or 0, bool(row.get("active", 1))
+            at, is_live = to_epoch(row["timestamp"]) or 0, bool(row.get("active", 1))
             rows.append(history.Row(row["id"], row["session_id"], row["role"], at, words, is_summary(text), is_live))
         return history.find_copies(rows)
 

@@ -14,7 +14,6 @@ TURN, WORDS, STEP, RESULT, FAILURE, RECAP, OTHER, ASIDE = b"TWARFSo-"
 USER, ASSISTANT, TOOL, SUMMARY = "user", "assistant", "tool", "summary"
 SUMMARY_TYPE = "compressed_middle"
 LONG_TURN_CALLS = 30  # Of a turn with more, a short copy keeps only the two ends.
-LAST_EPOCH = 2**33  # In the year 2242. A larger time is in milliseconds.
 MAX_COUNT = 10**13  # No real count of tokens is larger, and sums of these fit SQLite's integers.
 
 
@@ -131,19 +130,6 @@ def as_text(value: object) -> str:
 
 def as_amount(value: object) -> float:
     return value if isinstance(value, (int, float)) and 0 < value < MAX_COUNT else 0
-
-
-def as_time(value: object) -> float | None:
-    """Read ISO text, epoch seconds or epoch milliseconds."""
-    if isinstance(value, str):
-        try:
-            moment = datetime.fromisoformat(value.replace("Z", "+00:00"))
-            value = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
-        except (ValueError, OverflowError):
-            return None
-    amount = as_amount(value)
-    seconds = amount / 1000 if amount > LAST_EPOCH else amount
-    return float(seconds) if 0 < seconds < LAST_EPOCH else None
 
 
 def utc_text(epoch: float) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
+from nightshift.core.clock import to_epoch
 from nightshift.sources.transcripts.model import (
     ASIDE,
     ASSISTANT,
@@ -31,7 +32,6 @@ from nightshift.sources.transcripts.model import (
     as_row,
     as_rows,
     as_text,
-    as_time,
     block_text,
     blocks_of,
     find_pairs,
@@ -60,7 +60,7 @@ def _usage(value: object) -> Usage | None:
 
 def message_entries(message: Row, at: float | None) -> list[Entry]:
     role, content = message.get("role"), message.get("content")
-    at = at or as_time(message.get("timestamp"))
+    at = at or to_epoch(message.get("timestamp"))
     if role == "user":
         return [Entry(USER, _unwrapped(block_text(content)), at)]
     if role == "toolResult":
@@ -105,7 +105,7 @@ class OpenClawTranscript(Format):
         return RECAP if what in ("compaction", "branch_summary") or row.get("customType") == SUMMARY_TYPE else OTHER
 
     def entries(self, row: Row) -> list[Entry]:
-        at = as_time(row.get("timestamp"))
+        at = to_epoch(row.get("timestamp"))
         if row.get("type") == "message":
             return message_entries(as_row(row.get("message")), at)
         if self.kind(row) == RECAP:
@@ -192,7 +192,7 @@ class OpenClawTrajectory(Format):
         return data.get("isError") is True or data.get("success") is False
 
     def entries(self, row: Row) -> list[Entry]:
-        what, data, at = row.get("type"), as_row(row.get("data")), as_time(row.get("ts"))
+        what, data, at = row.get("type"), as_row(row.get("data")), to_epoch(row.get("ts"))
         call_id = as_text(data.get("toolCallId"))
         if what == "session.started":
             self._trigger = as_text(data.get("trigger"))

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.errors import Failure
 from nightshift.core.text import count
 from nightshift.sources.sqlite import column_names
 from nightshift.sources.transcripts import zstd
 from nightshift.sources.transcripts.jsonl import parse_row
-from nightshift.sources.transcripts.model import Row, Transcript, as_time
+from nightshift.sources.transcripts.model import Row, Transcript
 from nightshift.sources.transcripts.openclaw import OpenClawTrajectory, OpenClawTranscript
 
 STORE_NAME = "openclaw-agent.sqlite"
@@ -40,7 +41,7 @@ class OpenClawStore:
     def sessions(self) -> list[Stored]:
         """Newest first."""
         query = f"SELECT session_id, max(created_at), count(*) FROM {self.table} GROUP BY 1 ORDER BY 2 DESC"
-        return [Stored(str(name), as_time(at) or 0, rows) for name, at, rows in self.db.execute(query)]
+        return [Stored(str(name), to_epoch(at) or 0, rows) for name, at, rows in self.db.execute(query)]
 
     def cold_sessions(self) -> int:
         """How many idle transcripts OpenClaw has moved out of the table."""

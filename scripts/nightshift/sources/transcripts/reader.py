@@ -10,13 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from nightshift.core.clock import to_epoch
 from nightshift.core.errors import Failure, UsageError
 from nightshift.sources.sqlite import SQLITE_HEADER, column_names, open_read_only
 from nightshift.sources.transcripts import jsonl
 from nightshift.sources.transcripts.claude_code import ENVELOPE_KEYS, ClaudeCode
 from nightshift.sources.transcripts.hermes import HermesExport, ShareGpt
 from nightshift.sources.transcripts.hermes_db import CRON, HermesStore
-from nightshift.sources.transcripts.model import Format, Row, Transcript, as_rows, as_text, as_time
+from nightshift.sources.transcripts.model import Format, Row, Transcript, as_rows, as_text
 from nightshift.sources.transcripts.openclaw import OpenClawTrajectory, OpenClawTranscript
 from nightshift.sources.transcripts.openclaw_db import OpenClawStore
 from nightshift.sources.transcripts.turns import is_job_run
@@ -58,7 +59,7 @@ def _exact_id(file: IO[bytes], path: Path, wanted: str) -> str:
     for transcript in _from_file(file, path):
         if transcript.id == wanted:
             return wanted
-        started_at = as_time(transcript.envelope.get("started_at")) or 0
+        started_at = to_epoch(transcript.envelope.get("started_at")) or 0
         rank = 0 if transcript.envelope.get("source") == CRON else 1 + started_at
         newest = (rank, transcript.id) if rank >= newest[0] else newest
     return newest[1] if wanted == LATEST else ""
