@@ -203,6 +203,8 @@ def test_a_real_cron_daemon_writes_the_journal_from_real_hermes_and_then_stays_s
         mkdir -m 1730 /var/spool/cron/crontabs
         mount --bind /dev/null /etc/crontab
         crontab "$HOME/mine"
+        # Cron reloads when these times change, and it counts in whole seconds.
+        touch -d "1 minute ago" /var/spool/cron/crontabs /var/spool/cron/crontabs/*
         {cron} -f &
         until ps -A -o comm= | grep -qx cron; do sleep 0.1; done
         {shlex.join([sys.executable, str(ROOT / "install.py"), "--only", "memory"])} > "$HOME/said"
