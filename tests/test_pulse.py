@@ -182,6 +182,13 @@ def test_both_tools_work_as_standalone_exports(home):
     assert home.run("pulse_tick.py", at=at("12:05")).stdout == "Reminder: tea\n"
 
 
+def test_an_install_leaves_the_leaks_to_check_until_pulse_may_start_turns(home):
+    home.write(".env", "TELEGRAM_BOT_TOKEN=1:a\n")
+    said = home.installer("--only", "pulse").stdout
+    assert ("allow_gateway_injection" in said, "silent wake" in said) == (True, False)
+    assert "silent wake" in home.installer("--check", code=None).stdout
+
+
 def test_check_names_the_hermes_settings_that_would_leak(home):
     consent = "plugins: {enabled: [nightshift-pulse], entries: {nightshift-pulse: {allow_gateway_injection: true}}}\n"
     home.write(".env", "TELEGRAM_BOT_TOKEN=1:a\nDISCORD_BOT_TOKEN=b\n")

@@ -12,6 +12,7 @@ class Finding(NamedTuple):
     level: str
     text: str
     withhold: tuple[str, ...] = ()  # Jobs that must not run in this home because of it.
+    is_detail: bool = False  # Shown by --check, and left out after an install.
 
 
 def show(findings: list[Finding]) -> int:

@@ -103,7 +103,7 @@ def install(root: Path, home: Path, options: Options) -> Iterator[Finding]:
         if interim != manifest and not options.dry_run:
             write_manifest(home, manifest)
         yield from _clear(site, leaving, options.dry_run)
-    yield from advice
+    yield from (finding for finding in advice if not finding.is_detail)
 
 
 @contextmanager

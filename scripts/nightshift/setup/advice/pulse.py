@@ -113,16 +113,14 @@ def advise(context: Context, files: Collection[str]) -> list[Finding]:
     has_consent = _at(config, *CONSENT_KEY.split(".")) is True
     if not has_consent and (platforms or is_enabled):
         yaml = "".join(f"\n  {line}" for line in CONSENT_YAML.splitlines())
-        findings.append(
-            Finding(NOTE, f"Reminders come as plain messages. For turns in the chat, merge into config.yaml:{yaml}")
-        )
+        text = "Reminders come as plain messages. For turns in the chat, merge this into config.yaml and run --check:"
+        findings.append(Finding(NOTE, text + yaml))
+    starts_turns = is_enabled and has_consent
     # With no platform in sight, judge the one that most people add.
     lines = [line for name in sorted(platforms) or ["telegram"] for line in leaks(config, name)] + _shared_leaks(config)
     if lines and (platforms or is_enabled or has_consent or _is_on(_at(config, "streaming", "enabled"))):
-        text = "A silent wake could still show in the chat. To prevent that, set in config.yaml:\n  " + "\n  ".join(
-            lines
-        )
-        findings.append(Finding(WARNING if is_enabled and has_consent else NOTE, text))
-    elif is_enabled and has_consent:
+        text = "\n  ".join(["A silent wake could still show in the chat. To prevent that, set in config.yaml:", *lines])
+        findings.append(Finding(WARNING, text) if starts_turns else Finding(NOTE, text, is_detail=True))
+    elif starts_turns:
         findings.append(Finding(OK, "Pulse may start turns, and no Hermes setting would show a silent one"))
     return findings
