@@ -8,7 +8,7 @@ reading and fails the run, so an outage never looks like all clear.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nightshift.core.cli import new_parser, print_json, run
@@ -19,6 +19,7 @@ from nightshift.core.gate import Note, report
 from nightshift.core.table import suggest
 from nightshift.core.text import columns, digest
 from nightshift.project_review import sprint
+from nightshift.project_review.endings import Ending
 from nightshift.project_review.options import LINEAR, Options, Project, Source, read_options
 from nightshift.project_review.sensor import Sensor
 from nightshift.store import project_status as store
@@ -40,7 +41,6 @@ COMMANDS = {
     "status": "the last reading and its age, without going online",
 }
 MOST_LISTED = 8  # In one message. PROJECTS.json has them all.
-CLEARED = {CI_FAILING: "failing", BLOCKED: "blocked", STALLED: "stalled", REVIEW_WAITING: "waiting"}
 Action = dict[str, Any]
 
 
@@ -112,27 +112,30 @@ def snapshot(context: Context, project: Project, readings: Readings) -> dict[str
     }
 
 
-def changes(context: Context, project: Project, before: Readings, after: Readings) -> list[str]:
+def changes(
+    context: Context, project: Project, before: Readings, after: Readings, endings: Mapping[str, Ending]
+) -> list[str]:
     old, new = (
         {alert.key: as_action(context, project, alert) for alert in alerts_of(project.sources, readings)}
         for readings in (before, after)
     )
-    raised, cleared = [new[key] for key in new if key not in old], [old[key] for key in old if key not in new]
-    # An issue that went from stalled to blocked has not got better.
-    cleared = [action for action in cleared if action["id"] not in {other["id"] for other in raised}]
-    lines = listed(raised) + [f"✓ {name_of(item)}: no longer {CLEARED[item['kind']]}" for item in cleared[:MOST_LISTED]]
-    lines += [f"✓ and {len(cleared) - MOST_LISTED} more"] if cleared[MOST_LISTED:] else []
-    counts = [f"{len(items)} {word}" for items, word in ((raised, "new"), (cleared, "cleared")) if items]
+    raised = [new[key] for key in new if key not in old]
+    gone = [(old[key], endings[key]) for key in old if key not in new and key in endings]
+    lines, counts = listed(raised), [f"{len(raised)} new"] if raised else []
+    for is_cleared, word, sign in ((True, "cleared", "✓"), (False, "withdrawn", "–")):
+        told = [f"{sign} {name_of(item)}: {ending.words}" for item, ending in gone if ending.is_cleared == is_cleared]
+        lines += told[:MOST_LISTED] + ([f"{sign} and {len(told) - MOST_LISTED} more"] if told[MOST_LISTED:] else [])
+        counts += [f"{len(told)} {word}"] if told else []
     return [f"{project.name}: {', '.join(counts)}", *lines] if lines else []
 
 
 def check(context: Context, options: Options, *, as_json: bool) -> int:
     """The hourly comparator. With --json it only looks, so that what it finds is still news for the job."""
     with one_at_a_time(context, "projects"):
-        before = store.load_readings(context.home, read_only=context.dry_run)
-        after = Sensor(context, options).read_all(sources_of(options.projects), before)
+        before, sensor = store.load_readings(context.home, read_only=context.dry_run), Sensor(context, options)
+        after = sensor.read_all(sources_of(options.projects), before)
         projects = {project.name: snapshot(context, project, after) for project in options.projects}
-        blocks = ["\n".join(changes(context, project, before, after)) for project in options.projects]
+        blocks = ["\n".join(changes(context, project, before, after, sensor.endings)) for project in options.projects]
         if as_json:
             print_json({"version": store.VERSION, "projects": projects})
         elif any(blocks) or not errors_of(context, after):

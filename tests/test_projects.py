@@ -148,6 +148,97 @@ def test_running_a_failed_run_again_clears_nothing_until_it_passes(projects, sho
     assert "no longer failing" in projects().out
 
 
+def ended(projects):
+    """The sign and the words of each alert that is gone, by its title."""
+    lines = re.findall(r"(?m)^([✓–]) (?:\S+[-#]\d+ )?(.+?): (.*)", projects(at=HOUR_LATER).out)
+    assert projects(at=HOUR_LATER).out == QUIET
+    return {title: f"{sign} {words}" for sign, title, words in lines}
+
+
+def test_a_linear_issue_that_drops_out_of_sight_is_not_cleared(projects, shop):
+    blocked = [("blocks", 9, "started")]
+    for number, title in enumerate(["shelved", "finished", "cancelled", "deleted", "freed"]):
+        shop.ticket(number, title, "started", 1, cycle=0, relations=blocked)
+    shop.ticket(5, "put back", "started", 99)
+    shop.ticket(6, "worked on", "started", 99)
+    shop.ticket(7, "worse", "started", 99)
+    projects()
+    shop.tickets.clear()
+    for number, (title, state) in enumerate([("shelved", "backlog"), ("finished", "completed"), ("", "canceled")]):
+        shop.ticket(number, title, state, 0, cycle=0, relations=blocked)
+    for number, state in ((4, "started"), (5, "backlog"), (6, "started")):
+        shop.ticket(number, "", state, 0)
+    shop.ticket(7, "worse", "started", 0, relations=blocked)
+    assert projects("--dry-run").out.startswith("shop: 1 new, 3 cleared, 4 withdrawn\n")
+    assert ended(projects) == {
+        "shelved": "– now in backlog, and no longer watched",
+        "finished": "✓ done",
+        "cancelled": "– dropped without being done",
+        "deleted": "– no longer listed; it may have been closed, moved or deleted",
+        "freed": "✓ no longer blocked",
+        "put back": "– not done, but no longer in progress",
+        "worked on": "✓ no longer stalled",
+    }
+
+
+def test_only_a_later_pass_clears_a_workflow(projects, shop):
+    for name in ("off", "removed", "purged", "flaky", "mended"):
+        shop.workflow(name, "failure", "failure", "failure", "success")
+    projects()
+    shop.workflow_states.update(off="disabled_inactivity", removed="deleted")
+    del shop.runs["purged"][:3]
+    shop.workflow("flaky", "failure", "success")
+    shop.workflow("mended", "success")
+    assert ended(projects) == {
+        "off on main": "– the workflow was disabled",
+        "removed on main": "– the workflow was removed",
+        "purged on main": "– its failed runs are no longer listed, and no later run has passed",
+        "flaky on main": "– its last run failed, but the streak is within projects.ci_failures now",
+        "mended on main": "✓ no longer failing",
+    }
+
+
+def test_how_githubs_issues_and_pull_requests_end(projects, shop):
+    shop.configure(GITHUB_ONLY)
+    for number, title in enumerate(["merged", "draft", "reviewed"], 1):
+        shop.pull(number, title, 90)
+    for number, title in enumerate(["fixed", "not planned", "unassigned"], 4):
+        shop.issue(number, title, 99, "mara")
+    projects()
+    del shop.pulls[0]
+    shop.pulls[0]["draft"] = True
+    shop.reviews[3] = [{"user": None, "state": "COMMENTED", "submitted_at": NOW}]
+    shop.issues[0].update(state="closed")
+    shop.issues[1].update(state="closed", state_reason="not_planned")
+    shop.issues[2].update(assignee=None)
+    assert ended(projects) == {
+        "merged": "✓ no longer waiting (merged or closed)",
+        "draft": "– turned back into a draft",
+        "reviewed": "✓ has had a review",
+        "fixed": "✓ done",
+        "not planned": "– dropped without being done",
+        "unassigned": "– not done, but no longer in progress",
+    }
+
+
+def test_a_change_of_settings_clears_nothing(projects, shop):
+    shop.configure(GITHUB_ONLY | LINEAR_ONLY | {"github_issues": True})
+    troubled(shop)
+    shop.pull(43, "Bump", 90, user={"login": "bot"})
+    shop.issue(44, "Labelled", 1, labels=["blocked"])
+    projects()
+    shop.configure(stalled_days=30, review_hours=48, ci_failures=5, ignore_authors="bot")
+    assert [words[0] for words in ended(projects).values()] == ["–"] * 5
+
+
+def test_a_pass_on_another_branch_clears_nothing(projects, shop):
+    shop.workflow("Tests", "failure", "failure", "failure")
+    projects()
+    shop.faults = {"/runs": (200, {"workflow_runs": [shop.runs["Tests"][0] | {"conclusion": "success"}]})}
+    shop.configure(GITHUB_ONLY | {"branch": "next"})
+    assert ended(projects) == {"Tests on main": "– next is watched instead"}
+
+
 def test_a_misspelt_branch_is_not_all_clear(projects, shop):
     shop.workflow("Tests", None)
     shop.configure(GITHUB_ONLY | {"branch": "mian"})
@@ -397,6 +488,9 @@ def test_every_query_and_its_variables_fit_linears_schema(projects, shop):
     graphql = pytest.importorskip("graphql")
     schema = graphql.build_schema(Path(os.environ["NIGHTSHIFT_TEST_LINEAR_SCHEMA"]).read_text(encoding="utf-8"))
     shop.ticket(1, "many relations", "started", 1, relations=[("related", 9, "started")] * 12)
+    shop.ticket(2, "stalled, then gone", "started", 99)
+    projects()
+    shop.tickets.pop()
     projects("sprint")
     sent = [request.json() for request in shop.requests if request.body]
     assert len({body["query"] for body in sent}) == 3

@@ -17,7 +17,7 @@ class InventedTrackers:
     def __init__(self, now):
         self.now, self.page_size = now, 100
         self.pulls, self.issues, self.milestones, self.tickets = [], [], [], []
-        self.reviews, self.timelines, self.runs = {}, {}, {}
+        self.reviews, self.timelines, self.runs, self.workflow_states = {}, {}, {}, {}
         self.team = {
             "cyclesEnabled": True,
             "activeCycle": self.cycle(8, 240),
@@ -101,11 +101,14 @@ class InventedTrackers:
         if path.endswith("/runs"):
             return "workflow_runs", list(self.runs.values())[number - 1] if query["branch"] == "main" else []
         if path.endswith("/workflows"):
-            return "workflows", [{"id": n, "name": name, "state": "active"} for n, name in enumerate(self.runs, 1)]
+            states = {name: self.workflow_states.get(name, "active") for name in self.runs}
+            return "workflows", [{"id": n, "name": name, "state": states[name]} for n, name in enumerate(states, 1)]
         if number:
             return "", (self.reviews if path.endswith("/reviews") else self.timelines)[number]
         if path == "/issues" and "milestone" in query:
             return "", [row for row in self.issues if row.get("milestone") == {"number": int(query["milestone"])}]
+        if path == "/issues" and query["state"] == "closed":
+            return "", [row for row in self.issues if row["state"] == "closed"]
         open_issues = [row for row in self.issues if row["state"] == "open"]
         as_issues = [{**row, "pull_request": {}} for row in self.pulls]
         return "", {"/pulls": self.pulls, "/milestones": self.milestones, "/issues": open_issues + as_issues}[path]
@@ -124,6 +127,8 @@ class InventedTrackers:
             return {"data": {"issue": {"inverseRelations": self._connection(related, variables["after"], 50)}}}
         if "cycle" in variables["filter"]:
             rows = [row for row in self.tickets if row["cycle"] == variables["filter"]["cycle"]["id"]["eq"]]
+        elif "number" in variables["filter"]:
+            rows = [row for row in self.tickets if int(row["id"][3:]) in variables["filter"]["number"]["in"]]
         else:
             rows = [
                 r for r in self.tickets if r["cycle"] == "cycle-8" or r["state"]["type"] in ("started", "unstarted")

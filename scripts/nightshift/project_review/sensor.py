@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nightshift.core.cli import progress
 from nightshift.core.clock import HOUR
@@ -10,13 +10,19 @@ from nightshift.core.context import Context
 from nightshift.core.dotenv import read_env
 from nightshift.core.errors import Failure, UsageError
 from nightshift.core.secrets import masker
-from nightshift.project_review import comparator
+from nightshift.project_review import comparator, endings
 from nightshift.project_review.options import GITHUB, Options, Source
 from nightshift.sources.trackers import github, linear
 from nightshift.sources.trackers.records import STARTED, Issue, RateLimited, Refused, Sprint, Sprints, expecting_shape
-from nightshift.store.project_status import BLOCKED, Alert, Reading, Readings
+from nightshift.store.project_status import BLOCKED, CI_FAILING, REVIEW_WAITING, STALLED, Alert, Reading, Readings
 
 LONGEST_WAIT_SECONDS = HOUR  # Both limits reset within the hour, whatever a header claims.
+
+
+def _gone(old: Reading, alerts: Sequence[Alert], *kinds: str) -> list[Alert]:
+    """An issue that went from stalled to blocked is not among them: it has only changed its trouble."""
+    troubled = {alert.id for alert in alerts}
+    return [alert for alert in old.alerts if alert.kind in kinds and alert.id not in troubled]
 
 
 class Sensor:
@@ -28,6 +34,7 @@ class Sensor:
         self.linear = linear.Linear(context.home, options.linear_url, env.get("LINEAR_API_KEY", ""))
         self.refusals: dict[str, Refused] = {}
         self.sprints: dict[str, Sprints] = {}
+        self.endings: dict[str, endings.Ending] = {}  # By the key of each alert that is gone.
 
     def read_all(self, sources: Sequence[Source], before: Readings, *, with_sprints: bool = False) -> Readings:
         """With `with_sprints`, each source that was read leaves its sprints in `self.sprints`."""
@@ -51,7 +58,7 @@ class Sensor:
         if 0 < old.retry_at - self.now <= LONGEST_WAIT_SECONDS:
             raise RateLimited(old.error, old.retry_at)
         with expecting_shape(source.service):
-            reading = self._repository(source, old) if source.service == GITHUB else self._team(source)
+            reading = self._repository(source, old) if source.service == GITHUB else self._team(source, old)
             if with_sprints and source.has_issues:
                 self.sprints[source.key] = self._sprints(source)
         known = {alert.key: alert for alert in old.alerts}
@@ -62,23 +69,39 @@ class Sensor:
         since = min(alert.since, known.since) if known and alert.kind == BLOCKED else alert.since
         return alert._replace(title=self.mask(alert.title), since=since)
 
-    def _of_issues(self, issues: list[Issue]) -> Reading:
+    def _of_issues(self, issues: list[Issue], old: Reading, look_up: Callable[[list[str]], list[Issue]]) -> Reading:
         alerts = tuple(comparator.issue_alerts(issues, self.options, self.now))
+        gone, watched = _gone(old, alerts, BLOCKED, STALLED), {issue.id for issue in issues}
+        missing = [alert.id for alert in gone if alert.id not in watched]
+        by_id = {issue.id: issue for issue in (*(look_up(missing) if missing else ()), *issues)}
+        for alert in gone:
+            self.endings[alert.key] = endings.of_issue(alert, by_id.get(alert.id), is_watched=alert.id in watched)
         return Reading(alerts, self.now, started_issues=sum(issue.state == STARTED for issue in issues))
 
-    def _team(self, source: Source) -> Reading:
-        return self._of_issues(linear.issues(self.linear, source.name))
+    def _team(self, source: Source, old: Reading) -> Reading:
+        issues = linear.issues(self.linear, source.name)
+        return self._of_issues(issues, old, lambda ids: linear.issues_named(self.linear, source.name, ids))
 
     def _repository(self, source: Source, old: Reading) -> Reading:
         repo, options = source.name, self.options
         pulls, workflows = github.pulls(self.github, repo), github.workflows(self.github, repo, source.branch)
         reading = Reading(fetched_at=self.now)
         if source.has_issues:
-            reading = self._of_issues(github.issues(self.github, repo, options.started_labels))
+            issues = github.issues(self.github, repo, options.started_labels)
+            reading = self._of_issues(issues, old, lambda _: github.issues_just_closed(self.github, repo))
+        else:
+            self.endings |= {alert.key: endings.ISSUES_UNREAD for alert in _gone(old, (), BLOCKED, STALLED)}
         alerts = [*reading.alerts, *comparator.ci_alerts(workflows, options, old.alerts)]
+        histories = {}
         for pull in pulls:
             if comparator.may_be_waiting(pull, options, self.now):
-                alerts += comparator.pull_alerts(pull, github.pull_history(self.github, repo, pull), options, self.now)
+                histories[pull.id] = github.pull_history(self.github, repo, pull)
+                alerts += comparator.pull_alerts(pull, histories[pull.id], options, self.now)
+        for alert in _gone(old, alerts, CI_FAILING):
+            self.endings[alert.key] = endings.of_workflow(alert, next((w for w in workflows if w.id == alert.id), None))
+        for alert in _gone(old, alerts, REVIEW_WAITING):
+            still_open = next((pull for pull in pulls if pull.id == alert.id), None)
+            self.endings[alert.key] = endings.of_pull(alert, still_open, histories.get(alert.id), options)
         return reading._replace(alerts=tuple(alerts), open_prs=len(pulls), ci=comparator.ci_state(workflows))
 
     def _sprints(self, source: Source) -> Sprints:

@@ -39,6 +39,7 @@ BASE_URL = "https://api.github.com"
 FAILED = ("failure", "timed_out", "startup_failure")  # A cancelled or skipped run says nothing about the code.
 VERDICTS = ("APPROVED", "CHANGES_REQUESTED")
 RUNS_READ = 300  # For one workflow. The last pass is almost always on the first page.
+CLOSED_READ = 100  # One page, to learn how an issue with an alert ended.
 
 
 class GitHub(NamedTuple):
@@ -148,14 +149,15 @@ def _workflow(github: GitHub, repo: str, number: int, name: str, branch: str) ->
 def workflows(github: GitHub, repo: str, branch: str) -> list[Workflow]:
     """Each is asked for by itself: in one shared list, a busy workflow would push a failing nightly out of sight."""
     watched = branch or github.get(f"{github.base_url}/repos/{repo}").json()["default_branch"]
-    found = [
-        _workflow(github, repo, int(row["id"]), row["name"], watched)
-        for row in github.rows(f"{repo}/actions/workflows", "workflows")
-        if row["state"] == "active"
-    ]
+    rows = list(github.rows(f"{repo}/actions/workflows", "workflows"))
+    found = [_workflow(github, repo, int(row["id"]), row["name"], watched) for row in rows if row["state"] == "active"]
     if branch and found and not any(workflow.has_run for workflow in found):  # GitHub takes any name without complaint.
         raise Failure(f'no workflow has run on "{branch}"; check the project\'s "branch", or remove it')
-    return found
+    return found + [
+        Workflow(f"{repo}:{int(row['id'])}", safe_text(row["name"]), safe_text(watched), [], False, False, False)
+        for row in rows
+        if row["state"].startswith("disabled")
+    ]
 
 
 def _issue(repo: str, row: dict[str, Any], started_labels: list[str]) -> Issue:
@@ -185,6 +187,11 @@ def issues(github: GitHub, repo: str, started_labels: list[str], **query: object
     rows = github.rows(f"{repo}/issues", "", **(query or {"state": "open"}))
     found = {row["number"]: _issue(repo, row, started_labels) for row in rows if "pull_request" not in row}
     return list(found.values())
+
+
+def issues_just_closed(github: GitHub, repo: str) -> list[Issue]:
+    rows = islice(github.rows(f"{repo}/issues", state="closed", sort="updated"), CLOSED_READ)
+    return [_issue(repo, row, []) for row in rows if "pull_request" not in row]
 
 
 def sprints(github: GitHub, repo: str, started_labels: list[str]) -> Sprints:

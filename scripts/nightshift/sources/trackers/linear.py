@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,6 +136,7 @@ def _issue(linear: Linear, node: dict[str, Any]) -> Issue:
         labels=[safe_text(named["name"]).lower() for named in (*node["labels"]["nodes"], node["state"])],
         blockers=[safe_text(relation["issue"]["identifier"]) for relation in blocks],
         blocked_at=min((parse_epoch(relation["createdAt"]) for relation in blocks), default=None),
+        state_name=safe_text(node["state"]["name"]),
     )
 
 
@@ -159,6 +160,12 @@ def issues(linear: Linear, team: str) -> list[Issue]:
     _team(linear, team)
     planned = {"state": {"type": {"in": ["started", "unstarted"]}}}
     return _issues(linear, team, {"or": [planned, {"cycle": {"isActive": {"eq": True}}}]})
+
+
+def issues_named(linear: Linear, team: str, ids: Iterable[str]) -> list[Issue]:
+    """In any state. Unlike asking for one by its id, this is no error if it is gone."""
+    numbers = [int(name.rpartition("-")[2]) for name in ids]
+    return _issues(linear, team, {"number": {"in": numbers}}, archived=True)
 
 
 def sprints(linear: Linear, team: str) -> Sprints:

@@ -44,6 +44,7 @@ class Issue(NamedTuple):
     labels: list[str]  # In lower case.
     blockers: list[str]  # Those that are still open.
     blocked_at: float | None = None
+    state_name: str = ""  # As a Linear team calls it.
 
 
 class Review(NamedTuple):
@@ -81,6 +82,7 @@ class Workflow(NamedTuple):
     runs: list[Run]  # Newest first, back to the last pass.
     has_run: bool  # On this branch, with whatever result.
     is_retried: bool  # A run since that pass was started again, which hides its earlier result.
+    is_enabled: bool = True  # The runs of a disabled one are not read.
 
 
 class Sprint(NamedTuple):

@@ -1,0 +1,59 @@
+"""Why an alert is gone. Only a sign that the trouble is over clears it: dropping out of sight does not."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nightshift.project_review.options import Options
+from nightshift.sources.trackers.records import DONE, DROPPED, STARTED, Issue, Pull, PullHistory, Workflow
+from nightshift.store.project_status import BLOCKED, Alert
+
+
+class Ending(NamedTuple):
+    is_cleared: bool  # Otherwise the alert is only withdrawn.
+    words: str
+
+
+ISSUES_UNREAD = Ending(False, "this repository's issues are no longer watched")
+
+
+def of_issue(alert: Alert, issue: Issue | None, *, is_watched: bool) -> Ending:
+    if issue is None:
+        return Ending(False, "no longer listed; it may have been closed, moved or deleted")
+    if issue.state in (DONE, DROPPED):
+        return Ending(True, "done") if issue.state == DONE else Ending(False, "dropped without being done")
+    if not is_watched:
+        return Ending(False, f"now in {issue.state_name}, and no longer watched")
+    if alert.kind == BLOCKED:
+        return Ending(True, "no longer blocked")
+    if issue.state != STARTED:
+        return Ending(False, "not done, but no longer in progress")
+    if issue.updated_at > alert.since:
+        return Ending(True, "no longer stalled")
+    return Ending(False, "no update, but within projects.stalled_days now")
+
+
+def of_pull(alert: Alert, pull: Pull | None, history: PullHistory | None, options: Options) -> Ending:
+    if pull is None:
+        return Ending(True, "no longer waiting (merged or closed)")
+    if pull.is_draft:
+        return Ending(False, "turned back into a draft")
+    if pull.author.lower() in options.ignore_authors:
+        return Ending(False, "its author is in projects.ignore_authors now")
+    if history and any(review.at > alert.since for review in history.reviews):
+        return Ending(True, "has had a review")
+    return Ending(False, "still open, but no review is overdue now")
+
+
+def of_workflow(alert: Alert, workflow: Workflow | None) -> Ending:
+    if workflow is None:
+        return Ending(False, "the workflow was removed")
+    if not workflow.is_enabled:
+        return Ending(False, "the workflow was disabled")
+    if not alert.title.endswith(f" on {workflow.branch}"):
+        return Ending(False, f"{workflow.branch} is watched instead")
+    if workflow.runs and not workflow.runs[0].passed:
+        return Ending(False, "its last run failed, but the streak is within projects.ci_failures now")
+    if workflow.runs and workflow.runs[0].at >= alert.since:
+        return Ending(True, "no longer failing")
+    return Ending(False, "its failed runs are no longer listed, and no later run has passed")
