@@ -63,6 +63,22 @@ def test_spending_after_the_nights_run_stays_on_its_day_and_a_shared_reading_is_
     assert found == [(2, 2000, True), (0, 0, False), (2, 2000, True)]
 
 
+def test_a_total_expires_only_after_hermes_has_deleted_its_session(home):
+    for name in ("resumed", "restored", "pruned"):
+        home.chat(name, "2026-02-02T09:00Z", "Hi", "Hello", input_tokens=1000)
+    days(home, night(2))
+    home.sql("state.db", "CREATE TABLE backup AS SELECT * FROM sessions WHERE id = 'restored'")
+    home.sql("state.db", "DELETE FROM sessions WHERE id != 'resumed'")
+    days(home, night(2))
+    home.sql("state.db", "INSERT INTO sessions SELECT * FROM backup")
+    assert days(home, night(3))["02-02"]["tokens"]["total"] == 3000
+    days(home, "2026-04-01T23:00Z")
+    assert sorted(home.sql("nightshift/usage.db", "SELECT session FROM totals")) == [("restored",), ("resumed",)]
+    home.chat("resumed", "2026-04-02T09:00Z", "More", "Yes")
+    home.sql("state.db", "UPDATE sessions SET input_tokens = 1007 WHERE id = 'resumed'")
+    assert days(home, "2026-04-02T23:00Z")["04-02"]["tokens"]["total"] == 7
+
+
 def test_a_record_has_its_splits_and_unknown_is_not_zero(home):
     home.chat(
         "a",

@@ -137,8 +137,9 @@ def note_hermes_spending(db: sqlite3.Connection, context: Context, last_read: fl
     with agents.open_hermes(context.home) as hermes:
         if hermes is None:
             return
-        names = agents.job_names(context.home)
-        for total in read_totals(hermes.db):
+        names, totals = agents.job_names(context.home), list(read_totals(hermes.db))
+        store.mark_missing(db, {total.session for total in totals}, context.epoch)
+        for total in totals:
             text, earlier = json.dumps([total.usage, total.by_model]), stored.get(total.session)
             if text == earlier or total.started_at > context.epoch:
                 continue
@@ -156,7 +157,7 @@ def note_hermes_spending(db: sqlite3.Connection, context: Context, last_read: fl
             _book(
                 db, "", (Spent(at, agent.name, source, job, model, *used, shared) for at, model, used, shared in grown)
             )
-            db.execute("INSERT OR REPLACE INTO totals VALUES (?, ?)", (total.session, text))
+            db.execute("INSERT OR REPLACE INTO totals VALUES (?, ?, NULL)", (total.session, text))
 
 
 def with_log(turns: list[TurnRow], logged: list[LoggedTurn]) -> list[TurnRow]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+from collections.abc import Container
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ MIGRATIONS = (
     CREATE TABLE totals (session TEXT PRIMARY KEY, total TEXT NOT NULL);
     CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);
     """,
+    "ALTER TABLE totals ADD COLUMN missing_since REAL;",
 )
 Record = dict[str, Any]
 
@@ -61,8 +63,20 @@ def load_days(db: sqlite3.Connection, last: str, most: int) -> list[Record]:
     return [json.loads(record) for (record,) in reversed(rows)]
 
 
+def mark_missing(db: sqlite3.Connection, sessions: Container[str], now: float) -> None:
+    """Hermes can resume any session that it holds, however old, so only the totals of other ones may expire."""
+    changes = [
+        (None if session in sessions else now, session)
+        for session, since in db.execute("SELECT session, missing_since FROM totals")
+        if (session in sessions) == (since is not None)
+    ]
+    db.executemany("UPDATE totals SET missing_since = ? WHERE session = ?", changes)
+
+
 def trim(db: sqlite3.Connection, before: float) -> None:
     """The days' records stay for good."""
     for table in ("turns", "logged", "spending"):
         db.execute(f"DELETE FROM {table} WHERE at < ?", (before,))
     db.execute("DELETE FROM marks WHERE at < ?", (before,))
+    # Not at once: a session that came back from a backup would have its recent spending booked twice.
+    db.execute("DELETE FROM totals WHERE missing_since < ?", (before,))
