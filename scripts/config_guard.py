@@ -22,7 +22,7 @@ from nightshift.core import clock
 from nightshift.core.cli import new_parser, print_json, run
 from nightshift.core.context import SPOOL, Context, one_at_a_time, user_zone
 from nightshift.core.errors import Failure, UsageError, explain
-from nightshift.core.files import write_atomic
+from nightshift.core.files import read_bytes, write_atomic
 from nightshift.core.gate import Note, report
 from nightshift.core.home import find_home
 from nightshift.core.jobs import load_jobs
@@ -33,7 +33,7 @@ from nightshift.core.table import suggest
 from nightshift.core.text import columns, count, digest, one_line, printable, shorten
 from nightshift.sources import config_files as formats
 from nightshift.sources.agents import find_openclaw
-from nightshift.sources.config_files import Config, Reading, changed_keys, leaves, read_bytes, read_config
+from nightshift.sources.config_files import Config, Reading, changed_keys, leaves, read_config
 from nightshift.store import config_history as history
 from nightshift.store.config_history import Seen
 

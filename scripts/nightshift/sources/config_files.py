@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from nightshift.core.clock import find_zone
 from nightshift.core.errors import Failure, UsageError
-from nightshift.core.files import MAX_TEXT_BYTES, read_json
+from nightshift.core.files import read_bytes, read_json
 from nightshift.core.hermes_config import parse_yaml
 from nightshift.core.jobs import load_jobs
 from nightshift.core.packages import MissingPackage, need
@@ -39,17 +39,6 @@ class Reading(NamedTuple):
     @property
     def is_sound(self) -> bool:
         return self.raw is not None and not self.fault
-
-
-def read_bytes(path: Path) -> bytes | None:
-    try:
-        with open(path, "rb") as file:
-            raw = file.read(MAX_TEXT_BYTES + 1)
-    except FileNotFoundError:
-        return None
-    if len(raw) > MAX_TEXT_BYTES:
-        raise Failure(f"{path} is larger than {MAX_TEXT_BYTES // 2**20} MB, the most that is read; make it smaller")
-    return raw
 
 
 def read_config(home: Path, config: Config) -> Reading:
