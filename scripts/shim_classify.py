@@ -95,6 +95,7 @@ STATUS = (
 )
 MISUSE = r"(unknown|unrecognized|invalid|unexpected) (option|argument|flag)|command not found|^usage: "
 ERROR_LINE = r"(?im)^\W{0,4}(?:api error|[\w.]{0,80}(?:error|exception)\]?(?::| \(| \[| code)|fatal|failed to)"
+CRASH_LINE = r"(?im)^(?:panic\b|traceback|thread .{1,80} panicked|uncaught|unhandled|node\.js v\d)"
 # Warnings and stack frames come with good runs too, and their paths may hold any word.
 NOISE = (
     r"(?m)^.{0,40}(?:[Ww]arning:|\b(?:WARN|WARNING|INFO|DEBUG)\b|\[(?i:warn|info|debug)).*"
@@ -221,6 +222,7 @@ class Judge:
     def __init__(self, tell: Callable[[Cause], object], clock: Callable[[], datetime]) -> None:
         self.tell, self.clock = tell, clock
         self.line, self.stdout, self.stderr = bytearray(), b"", b""
+        self.turn_stderr = b""  # Of the last finished turn.
         self.hint: Cause | None = None  # What the rows of this turn have said of a failure.
         self.reset: datetime | None = None
         self.settled: Cause | None = None  # The last turn's cause, until another turn begins.
@@ -238,7 +240,11 @@ class Judge:
     def end_line(self) -> None:
         line, self.line = bytes(self.line), bytearray()
         is_quoted = b"```" in self.stdout[-200:]  # An answer in text mode may show a row.
-        if (is_quoted or not self.take_rows(line)) and not re.match(CUT_ROW, line) and line.strip():
+        if not line.strip() or (not is_quoted and self.take_rows(line)):
+            return
+        if re.match(CUT_ROW, line):
+            self.settled = None if self.settled == OK else self.settled  # It broke off in the next turn.
+        else:
             self.stdout = (self.stdout + line[:MAX_TEXT_CHARS] + b"\n")[-MAX_TEXT_CHARS:]
 
     def take_rows(self, raw: bytes) -> bool:
@@ -257,7 +263,8 @@ class Judge:
         if kind == "result" and row.keys() & {"result", "subtype", "errors", "status", "terminal_reason"}:
             failed = row.get("is_error") is True or subtype.startswith("error_") or row.get("status") == "error"
             self.settled = self.completed(read_failed_row(row, self.clock())) if failed else OK
-            self.hint, self.reset, self.stdout, self.stderr = None, None, b"", b""
+            self.turn_stderr, self.stderr = self.stderr, b""
+            self.hint, self.reset, self.stdout = None, None, b""
             self.tell(self.settled)
         elif isinstance(limit, dict) and limit.get("status") == "rejected":
             self.reset = stated_reset(f"|{limit.get('resetsAt')}", self.clock())
@@ -275,20 +282,35 @@ class Judge:
         return cause
 
     def finish(self, exit_code: int) -> Cause:
-        """Return the cause of the whole run. After a finished turn, how the process ends says nothing more."""
+        """Return the cause of the whole run."""
         self.end_line()
         self.take_rows(self.stdout)  # A result may have been printed over several lines.
+        if self.settled == OK and self.has_crashed(exit_code):
+            return self.completed(self.hint or Cause("unknown", "crash_after_turn"))
         if self.settled:
             return self.settled
         stdout, stderr = (plain_text(raw) for raw in (self.stdout, self.stderr))
         if exit_code == 0:
             cause = read_error(stdout, self.clock()) if re.fullmatch(BANNER, stdout) else OK
             return OK if cause.reason == "unrecognized" else cause
-        if exit_code == 124 or -exit_code in STOPS or exit_code - 128 in STOPS:  # 124 is from timeout(1).
-            return Cause("canceled", "stopped")
-        if exit_code < 0 or 126 <= exit_code < 160:
-            return Cause("unknown", "bad_command" if exit_code in (126, 127) else "crash")
-        return self.completed(read_printed(stdout, stderr, self.clock()))
+        return read_exit(exit_code) or self.completed(read_printed(stdout, stderr, self.clock()))
+
+    def has_crashed(self, exit_code: int) -> bool:
+        """After a good turn. Hosts stop an idle client as a matter of course, and a bare exit code proves nothing."""
+        if ending := read_exit(exit_code):
+            return ending.category != "canceled"
+        # The streams are read apart, so what came just after the result row may have been filed before it.
+        printed = re.sub(NOISE, "", plain_text(b"\n".join((self.stdout, self.turn_stderr + self.stderr))))
+        return exit_code != 0 and bool(self.hint or last_error(printed) or re.search(CRASH_LINE, printed))
+
+
+def read_exit(exit_code: int) -> Cause | None:
+    """Return the cause where the exit code alone tells it."""
+    if exit_code == 124 or -exit_code in STOPS or exit_code - 128 in STOPS:  # 124 is from timeout(1).
+        return Cause("canceled", "stopped")
+    if exit_code < 0 or 126 <= exit_code < 160:
+        return Cause("unknown", "bad_command" if exit_code in (126, 127) else "crash")
+    return None
 
 
 def plain_text(raw: bytes) -> str:
@@ -473,7 +495,8 @@ def wrap(command: list[str], path: Path) -> int:
     for thread in pumps:
         thread.join()
     with suppress(Exception):
-        turns.put((judge.finish(exit_code), exit_code, judge.settled is not None))
+        cause = judge.finish(exit_code)
+        turns.put((cause, exit_code, cause is judge.settled))
         saver.join(SAVE_WAIT_SECONDS)
     return exit_code
 

@@ -122,7 +122,11 @@ def test_a_failure_is_read_by_its_meaning_on_any_channel_and_an_answer_never_is(
         (1, '{"type":"error","error":{"type":"overloaded_error"}} (gave up)', "server"),
         (0, row("system", subtype="api_retry", error_status=529) + result(), "ok"),
         (0, row("rate_limit_event", rate_limit_info={"status": "rejected"}) + result(), "ok"),
-        (143, result(), "ok"),
+        *((code, result(), "ok") for code in (143, -9, 1)),
+        *((code, result(), "unknown") for code in (139, 134, -11)),
+        (139, result("Overloaded", True), "server"),
+        (1, result() + '{"type":"system","subt', "unknown"),
+        (1, result() + row("rate_limit_event", rate_limit_info={"status": "rejected"}), "rate"),
         (143, result() + row("assistant"), "canceled"),
         (1, row("user", content="401 unauthorized") + '{"type":"assistant","text":"rate limit', "unknown"),
         (1, "An essay\non\nrate limits\nand\nquotas", "unknown"),
@@ -269,12 +273,29 @@ def test_each_turn_of_a_live_process_is_passed_at_once_and_judged(home):
             wait_for(lambda wanted=category: stored(home).get("category") == wanted, "the verdict")
             assert stored(home)["exit_code"] is None
         process.terminate()
+        process.wait(30)  # Leaving the block closes stdin, which would end cat before the signal does.
     assert (process.returncode, stored(home)["category"]) == (-signal.SIGTERM, "ok")
 
 
 def test_a_failed_last_turn_counts_once(home):
     home.run(TOOL, "--", "sh", "-c", "cat; exit 1", stdin=result("Overloaded", True), code=1)
     assert (stored(home)["attempt"], stored(home)["exit_code"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [("ulimit -c 0; kill -SEGV $$", -signal.SIGSEGV), ("echo 'TypeError: x' >&2; exit 1", 1)]
+)
+def test_a_crash_after_a_good_turn_replaces_its_verdict(home, ending, code):
+    home.run(TOOL, "--", "sh", "-c", f"cat; {ending}", stdin=result(), code=code)
+    assert [stored(home)[key] for key in ("category", "reason", "exit_code")] == ["unknown", "crash_after_turn", code]
+
+
+def test_a_crash_is_seen_whichever_stream_is_read_first():
+    follower = shim.Judge(lambda cause: None, lambda: NOW)
+    follower.feed_stderr(b"panic: index out of range\n")
+    follower.feed_stdout(result().encode())
+    assert (follower.finish(2).reason, follower.finish(0)) == ("crash_after_turn", shim.OK)
+    assert judge(1, result(), "DeprecationWarning: Error: old flag") == shim.OK
 
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])
