@@ -87,6 +87,55 @@ def test_even_a_word_without_a_charset_is_read(text, codec):
     assert decode_text(text.encode(codec)) == text
 
 
+@pytest.mark.parametrize("codec", ["cp1250", "iso8859_2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Dzień dobry, w załączeniu przesyłam fakturę za październik.",
+        "Vaše schůzka se přesouvá na čtvrtek, děkujeme.",
+        "Ďakujeme za vašu objednávku, môžete ju sledovať.",
+        "A következő értekezlet időpontja megváltozott.",
+        "Poštovani, narudžba će biti isporučena u četvrtak, račun je plaćen.",
+        "Použijte režim, který už běží, složka může být skrytá.",
+        "Račun je plaćen, očekujemo vas u četvrtak.",
+        "Vă mulţumim şi vă trimitem factura.",
+    ],
+)
+def test_central_european_text_without_a_charset(text, codec):
+    for written in (text, text.upper()):
+        assert decode_text(written.encode(codec)) == written
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Søren, José García and Ærø",
+        "Così più lunedì, però è già là",
+        "Informações, irmãs, você, 1º andar, nºs 3 e 4, experiência e ciência",
+        "Dûment reçu, dégoûté, où est la pièce, cœur",
+        "Tere õhtust, kõik on hästi, Tõnu",
+        "Alþingi, Þórður, góðan dag",
+        "Mìle fàilte, Dùn Èideann",
+        "Acme®Pro: 5 m³h, £5, Home»News»Café",
+    ],
+)
+def test_western_text_is_not_taken_for_central_european(text):
+    for written in (text, text.upper()):
+        assert decode_text(written.encode("cp1252")) == written
+
+
+@pytest.mark.parametrize("codec", ["cp1251", "koi8_r"])
+@pytest.mark.parametrize("text", ["Счет на оплату", "Срочно", "Отключение воды с 9 до 18 часов", "ООО Ромашка просит"])
+def test_russian_without_a_charset_in_any_case(text, codec):
+    for written in (text, text.upper(), text.lower()):
+        assert decode_text(written.encode(codec)) == written
+
+
+def test_a_short_header_without_a_charset_is_read_like_the_rest_of_its_message():
+    mail = parse_mail("From: Paweł <p@example.org>\nSubject: Proszę\n\nDzień dobry, przesyłam część.".encode("cp1250"))
+    assert (mail.name, mail.subject) == ("Paweł", "Proszę")
+
+
 @pytest.mark.parametrize(
     ("raw", "label", "text"),
     [

@@ -6,6 +6,8 @@ import binascii
 import codecs
 import re
 
+from nightshift.sources.mail.alphabets import central_codec, is_western, russian_codec, russian_plausibility
+
 # Mailers name a charset and then use its Windows superset, or a name that Python does not know.
 ALIASES = {
     "gb18030": "gb2312 gbk gb231280 euccn cp936 ms936 windows936 csgb2312 chinese",
@@ -33,7 +35,7 @@ EAST_ASIAN = {
     "euc_jp": (rb"[\xa1\xa4\xa5\xb0-\xcf].", "のにはをたがでてとしれさいすまるんかスンート"),
     "cp949": (rb"[\xa1\xb0-\xc8][\xa1-\xfe]", "이다는의에을를하가고한지니습요서로기"),
 }
-SAMPLE_BYTES = 2000
+SAMPLE_BYTES, WORD_BYTES = 2000, 20
 _WESTERN = "[À-ÖØ-öø-ÿŒœ‘’“”„–—…•€£©®™«»°¿¡´µ§ªº±²³¼½¾·×\xa0]"
 _REPEATED, _RUN = r"([^\x00-\x7f])\1+", r"[^\x00-\x7f]{3,}"
 # Mailers leave spaces and question marks in a word, even before an escape ("Ready?=F0"), and cut the last one short.
@@ -106,21 +108,29 @@ def _plausibility(sample: bytes, codec: str) -> float:
         # Other scripts come out as runs of accents and signs. A rule drawn with one sign is no such run.
         text = re.sub(_REPEATED, r"\1", text)
         return len(re.findall(_WESTERN, re.sub(_RUN, "", text))) / max(1, len(re.findall(r"[^\x00-\x7f]", text)))
-    words = re.findall(r"(?<!\w)[А-ЯЁ]?[а-яё]+(?!\w)", text)
-    return 0.99 * sum(map(len, words)) / len(high)
+    return russian_plausibility(text)
 
 
 def _sample(raw: bytes) -> bytes:
-    """From where the text stops being ASCII, which in HTML is far down."""
+    """From the word where the text stops being ASCII, which in HTML is far down."""
     first = re.search(rb"[\x80-\xff]", raw)
-    return raw[max(0, first.start() - 1) if first else 0 :][:SAMPLE_BYTES]
+    return raw[max(0, first.start() - WORD_BYTES) if first else 0 :][:SAMPLE_BYTES]
 
 
 def guess_codec(raw: bytes) -> str:
     sample = _sample(raw)
-    scores = {codec: _plausibility(sample, codec) for codec in ("cp1252", *EAST_ASIAN, "cp1251", "koi8_r")}
+    if central := central_codec(sample):
+        return central
+    russian = () if is_western(sample) else (russian_codec(sample),)
+    scores = {codec: _plausibility(sample, codec) for codec in ("cp1252", *EAST_ASIAN, *russian)}
     best = max(scores, key=lambda codec: scores[codec])
     return best if scores[best] > 0.6 else "cp1252"
+
+
+def guess_label(raw: bytes) -> str:
+    """For the headers of a message that names no charset: a name is too short to judge without the rest."""
+    lines = [line for line in raw.split(b"\n") if _strictly(line, "utf-8") is None]
+    return guess_codec(b"\n".join(lines)) if lines else ""
 
 
 def _decode_seven_bit(raw: bytes, codec: str) -> str:

@@ -15,7 +15,14 @@ from nightshift.core.clock import parse_time
 from nightshift.core.errors import Failure
 from nightshift.core.files import decode
 from nightshift.core.text import one_line, printable
-from nightshift.sources.mail.charsets import decode_base64, decode_text, decode_words, find_codec, hide_words
+from nightshift.sources.mail.charsets import (
+    decode_base64,
+    decode_text,
+    decode_words,
+    find_codec,
+    guess_label,
+    hide_words,
+)
 from nightshift.sources.mail.markup import read_html, tidy_spacing
 
 MAX_HEADER_CHARS = 4000
@@ -231,7 +238,10 @@ def parse_mail(raw: bytes) -> Mail:
     message = message_from_bytes(repaired)
     charset = _parameter(repaired[:20_000], "charset")  # Raw 8-bit headers are usually in the body's charset.
     charset = "" if charset.startswith(("utf-16", "utf-7", "hz")) else charset
-    headers = {name: decode_text(value, charset) for name, value in _raw_headers(message).items()}
+    raw_headers = _raw_headers(message)
+    if not find_codec(charset) and not all(value.isascii() for value in raw_headers.values()):
+        charset = guess_label(repaired[:20_000])
+    headers = {name: decode_text(value, charset) for name, value in raw_headers.items()}
     name, address = parse_sender(headers.get("from") or headers.get("sender") or headers.get("reply-to", ""))
     date = parse_date(headers.get("date", "")) or parse_date(headers.get("received", "").rpartition(";")[2])
     bodies = [body for body in _bodies(message, fallback=False) if body.plain.strip() or body.html.strip()]
