@@ -29,7 +29,12 @@ from nightshift.sources.history import open_history
 from nightshift.store import dream_state, judge_files
 
 NIGHTS_SHOWN = 7
-KEPT_BECAUSE = {"not_listed": "not on the allow-list", "too_long": "too long", "risky": "a secret or an instruction"}
+KEPT_BECAUSE = {
+    "not_listed": "not on the allow-list",
+    "too_long": "too long",
+    "risky": "a secret or an instruction",
+    "not_prose": "an address, code, a quote or brackets",
+}
 
 
 def status(context: Context, options: Options) -> dict[str, Any]:

@@ -77,7 +77,8 @@ def is_local(host: str) -> bool:
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
-        return "." not in host or host.endswith(LOCAL_ENDINGS)
+        is_number = re.fullmatch(r"\d+|0x[0-9a-f]+", host)  # The resolver reads that as an address, which may be any.
+        return ("." not in host and not is_number) or host.endswith(LOCAL_ENDINGS)
 
 
 def _provider(table: Table) -> Provider:

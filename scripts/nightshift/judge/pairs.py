@@ -15,8 +15,9 @@ from nightshift.judge.options import Allowed
 from nightshift.sources.history import Conversation
 
 MAX_FACT_CHARS, MAX_WORDS_CHARS = 400, 600
-# Links with a scheme, code and quotes are already gone. These are the links and mail addresses without one.
-_BARE_LINK = r"(?a)(?<![\w.@+-])(?:[\w.+-]+@)?(?:[\w-]+\.)+[a-z]{2,24}(?![\w-])(?::\d+)?(?:[/?#][!-~]*)?"
+# A fact is sent as it is, and a message has lost only its plainest links, code, quotes and brackets. Cutting out the
+# rest would change what the judge is asked, and could miss a piece, so any trace keeps the pair at home.
+_NOT_PROSE = r"(?m)\w@\w|://|\w\.[^\W\d_]{2}|\d(?:\.\d+){3}|`|~~~|^[ \t]*>|[\[\]]"
 
 
 class Pair(NamedTuple):
@@ -62,11 +63,13 @@ def select_pairs(
             if message is None or not may_leave(message.conversation, fact.store, allowed, hearing):
                 kept["not_listed"] += 1
                 continue
-            words = one_line(re.sub(_BARE_LINK, " ", message.text))
+            words = one_line(message.text)
             if len(fact.content) > MAX_FACT_CHARS or len(words) > MAX_WORDS_CHARS:
                 kept["too_long"] += 1
             elif any(map(is_risky, (fact.content, message.text, words))):
                 kept["risky"] += 1
+            elif re.search(_NOT_PROSE, f"{fact.content}\n{message.text}"):
+                kept["not_prose"] += 1
             else:
                 pairs.append(Pair(fact.id, mention.id, fact.content, words))
     return pairs, kept

@@ -14,6 +14,7 @@ from nightshift.core.context import Context
 from nightshift.core.dotenv import env_value
 from nightshift.core.errors import Failure, UsageError, explain
 from nightshift.core.files import read_text
+from nightshift.core.forgotten import without_forgotten
 from nightshift.core.http import Unreachable
 from nightshift.core.packages import MissingPackage, is_installed, restart
 from nightshift.core.state import Damaged
@@ -128,6 +129,8 @@ class Panel:
                 if cap := self._cap_reached(provider, deadline):
                     self.stopped_by = cap
                     return
+                if not without_forgotten(context.home, [f"{pair.fact}\n{pair.words}"]):
+                    break  # forget.py has recorded it since the night began, and waits for us to end.
                 sent = {"at": stamp, "provider": provider.name, "fact_id": pair.fact_id}
                 journal.append({**sent, "fact": pair.fact, "words": pair.words})
                 judge_files.note_sending(context.home, journal[-1])

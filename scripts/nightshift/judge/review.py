@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -91,12 +92,24 @@ def _recent(context: Context, name: str, *fields: str) -> Records:
     return {key: record for key, record in records.items() if is_recent(record, context.epoch)}
 
 
+def _labels_given(path: Path) -> dict[str, Any]:
+    """An export replaces only an earlier sample, and must not lose the work of labelling it."""
+    try:
+        records = [record for _, record in json_lines(path, ("id",))] if path.exists() else []
+    except UsageError:
+        records = [{"id": ""}]
+    by_id = {str(record["id"]).strip().lower(): record for record in records}
+    if not all(re.fullmatch(r"p[0-9a-f]{10}", name) for name in by_id):
+        raise UsageError(f"{path} exists and does not read as a sample; repair it, or export to another name")
+    return {name: record["label"] for name, record in by_id.items() if "label" in record}
+
+
 def export(context: Context, options: Options, path: Path) -> dict[str, Any]:
     """One pair for each fact, so that the pairs are independent. Neither choice nor order depends on a verdict.
 
     A pair keeps its id and its place in later samples, so labels that were given once stay good.
     """
-    earlier, mask = _recent(context, judge_files.SAMPLE), masker(context.home)
+    earlier, labels, mask = _recent(context, judge_files.SAMPLE), _labels_given(path), masker(context.home)
     nights = _recent(context, judge_files.HEALTH).values()
     changed = {str(fact_id) for night in nights for fact_id in night.get("changed", ())}
     by_fact: dict[str, dict[str, dict[str, Any]]] = {}
@@ -124,8 +137,10 @@ def export(context: Context, options: Options, path: Path) -> dict[str, Any]:
             }
             for name, each in chosen.items()
         }
-        lines = ({"id": name, "fact": each["fact"], "message": each["words"]} for name, each in chosen.items())
-        write_atomic(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
+        lines = {name: {"id": name, "fact": each["fact"], "message": each["words"]} for name, each in chosen.items()}
+        for name in lines.keys() & labels.keys():
+            lines[name]["label"] = labels[name]
+        write_atomic(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines.values()))
         judge_files.save(context.home, judge_files.SAMPLE, manifest)
     return {"file": str(path), "pairs": len(chosen), "written": not context.dry_run}
 
