@@ -18,6 +18,7 @@ from nightshift.forgetting.target import Erased, target_of
 from nightshift.store.journal import read_page
 from support.dreaming import day, dreaming, remember, say, store
 from support.forgetting import files_with
+from support.holographic import plugin_store
 from support.home import QUIET, ROOT, snapshot
 from support.loopback import wait_for
 
@@ -129,6 +130,37 @@ def test_a_fact_goes_by_its_id_from_all_of_the_dreams_files_wherever_they_are_se
     seen = json.loads((home / "cache/dream-seen.json").read_text())
     assert [each["fact_id"] for each in seen["new_facts"].values()] == [2]
     assert home.json("dream.py")["stats"]["facts"] == 1
+
+
+def test_a_waiting_report_loses_the_quote_with_its_fact_and_keeps_the_others(home):
+    store(home, "Alice plays tennis", "Alice keeps bees in Zanzibar")
+    say(home, "I play tennis")
+    say(home, "I keep bees in Zanzibar")
+    home.run("run_job.py", "dream", at="2026-02-06T23:00:00Z")
+    forget(home, "--fact", "2")
+    assert files_with(home, "zanzibar") == []
+    assert '"I play tennis"' in home.sql("nightshift/ledger.db", "SELECT text FROM outbox")[0][0]
+
+
+def test_a_merge_question_goes_with_the_keywords_of_its_fact(home):
+    keep = "Alice keeps bees behind the garden shed in Zanzibar"
+    plugin_store(home, "Alice keeps bees behind the shed", keep, tags="keywords: apiary", age=20)
+    home.run("dream.py")
+    assert files_with(home, "apiary") == ["cache/dream-proposals.json"]
+    forget(home, keep)
+    assert files_with(home, "apiary") == []
+    assert json.loads((home / "cache/dream-proposals.json").read_text())["next_proposal"] == 2
+
+
+def test_a_copy_behind_a_link_to_a_folder_is_reported_and_left(home):
+    home.run("research.py", "new", "Kilns", "--goal", CODE)
+    link, moved = home / "workspace/vault/research/kilns", home.user / "kilns"
+    link.rename(moved)
+    link.symlink_to(moved)
+    for flags in ([], ["--yes"]):
+        assert f"it is a link to {moved}" in home.run("forget.py", CODE, *flags, code=1).stdout
+    assert CODE in (moved / "index.md").read_text()
+    assert forget(home, "other words")["complete"]
 
 
 def test_a_fact_that_has_left_its_store_is_found_by_what_the_dream_kept(home):

@@ -112,6 +112,25 @@ def test_cooldowns_go_by_fingerprint_id_and_stems():
     assert json.loads(edits.json_entries(json.dumps({"new": goes | stays}), target).text) == {"new": stays}
 
 
+@pytest.mark.parametrize(
+    ("phrase", "stems", "goes"),
+    [
+        ("keeps bees", ["bee", "keep"], True),
+        ("ran marathons", ["marathon", "run"], True),
+        ("кормит кота", ["корм", "кот"], True),
+        ("养蜜蜂", ["养蜜", "蜜蜂"], True),
+        ("art 12", ["parti", "2012"], False),
+    ],
+)
+def test_stems_stand_for_a_phrase_only_if_they_are_of_its_words(phrase, stems, goes):
+    assert bool(edits.json_entries(json.dumps({"a": {"stems": stems}}), target_of([phrase])).erased.copies) == goes
+
+
+def test_a_quote_that_holds_the_phrase_takes_no_other_quote_along():
+    kept = ["- Bo swims [#1]", '    2026-02-05: "I swim"']
+    assert edits.lines('\n    2026-02-04: "locker code zq7731"\n'.join(kept), CODE).text == "\n".join(kept)
+
+
 def test_a_transcript_keeps_every_row_and_its_nested_json():
     row = {"id": 1, "arguments": json.dumps({"note": "keep\nlocker code zq7731", "n": 2})}
     kept, untouched = edits.json_lines(json.dumps(row) + '\n{"id":2}\n', CODE).text.splitlines()

@@ -56,12 +56,16 @@ def _survey(context: Context, sources: list[vanished.Source], state: SweepState)
             continue
         found = vanished.compare(state.key, source.prefix, stores.get(source.prefix), reading, context.epoch)
         stores[source.prefix] = found.seen
-        if found.doubt:  # The ids that are still watched will now be given to other facts.
+        if found.doubt:
             doubts.append(f"{source.path} is taken to be a new store, as {found.doubt}; nothing is erased for that")
-            gone = [
-                each._replace(is_id_unique=False) if each.fact_id.rstrip("0123456789") == source.prefix else each
-                for each in gone
-            ]
+        # A watched id is a living fact's once that is restored, and a new store will give each id to another fact.
+        living = {f"{source.prefix}{fact.id}" for fact in reading.facts}
+        gone = [
+            each._replace(is_id_unique=False)
+            if each.fact_id in living or (found.doubt and each.fact_id.rstrip("0123456789") == source.prefix)
+            else each
+            for each in gone
+        ]
         gone += found.gone
     clean_stamp = state.clean_stamp if gone == state.gone else ""
     return SweepState(state.key, stores, gone, clean_stamp), Swept(doubts=doubts, errors=errors)

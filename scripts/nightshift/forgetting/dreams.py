@@ -8,33 +8,25 @@ from pathlib import Path
 
 from nightshift.core.context import Context, one_at_a_time
 from nightshift.core.errors import Failure, explain
-from nightshift.core.files import decode
-from nightshift.core.home import state_dir
+from nightshift.core.files import decode, list_folder
+from nightshift.core.home import digests_dir, state_dir
 from nightshift.core.phrases import Seals
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.vanished import Source
 from nightshift.forgetting import edits, registry
 from nightshift.forgetting.elsewhere import memory_paths
+from nightshift.forgetting.erasers import rewriting
 from nightshift.forgetting.erasing import erase
-from nightshift.forgetting.target import Target
+from nightshift.forgetting.target import Erased, Target
 from nightshift.sources.memory_files import read_entries
-from nightshift.store import dream_state, ledger, proposals
+from nightshift.store import dream_state, ledger, outbox
 from nightshift.store.database import transaction
 from nightshift.store.memory_copies import copies_dir
 from nightshift.store.sweep_state import SweepState
 
-_QUOTE_LINE = r'    \d{4}-\d\d-\d\d: "'
-REPORT_COLUMNS = {"runs": "output", "outbox": "text"}  # Where the runner keeps what the dream reported.
-
-
-class FactTarget(Target):
-    def lines(self, text: str) -> set[int]:
-        """In a report, the quotes that stand under a fact go with it."""
-        found = super().lines(text)
-        for number, line in enumerate(text.split("\n") if found else ()):
-            if number - 1 in found and re.match(_QUOTE_LINE, line):
-                found.add(number)
-        return found
+# Where the runner keeps what the dream reported. A report that waited out the quiet hours is a part of a digest.
+REPORTS = (("runs", "output", "dream"), ("outbox", "text", "dream"), ("outbox", "text", outbox.DIGEST))
+_DIGEST_HEADING = r"(?m)^(?=\[[^\n,]+, \S+ \d\d:\d\d(?:, \d+ times)?\]$)"
 
 
 def _is_swept(store: registry.Store, home: Path) -> bool:
@@ -63,7 +55,20 @@ def _target(state: SweepState, living: Sequence[str]) -> Target:
     seals = [seal for each in state.gone for seal in each.seals]
     holders = list(filter(Seals(state.key, seals).holds, living))
     dead = [seal for seal in seals if not any(map(Seals(state.key, [seal]).holds, holders))]
-    return FactTarget(Seals(state.key, dead), frozenset(each.fact_id for each in state.gone if each.is_id_unique))
+    return Target(Seals(state.key, dead), frozenset(each.fact_id for each in state.gone if each.is_id_unique))
+
+
+def _digest(text: str, target: Target) -> edits.Edit:
+    """Only the dream's notes: what another job said is not the sweep's to erase."""
+    copies: list[str] = []
+    notes = re.split(_DIGEST_HEADING, text)
+    kept = (edits.blanked(note, target, copies) if note.startswith("[dream, ") else note for note in notes)
+    return edits.Edit("".join(kept), Erased(copies))
+
+
+def _erase_long_digests(context: Context, target: Target) -> list[Path]:
+    paths = [path for path in list_folder(digests_dir(context.home)) if path.suffix == ".txt"]
+    return [path for path in paths for _ in rewriting(_digest)(path, target, not context.dry_run).copies]
 
 
 def _erase_reports(context: Context, target: Target) -> list[Path]:
@@ -71,19 +76,20 @@ def _erase_reports(context: Context, target: Target) -> list[Path]:
     if not path.exists():
         return []
     with one_at_a_time(context, "outbox"), ledger.open_ledger(context.home, read_only=context.dry_run) as db:
-        changes = [
-            (f"UPDATE {table} SET {column} = ?{', sent_chars = 0' * (table == 'outbox')} WHERE id = ?", (kept, number))
-            for table, column in REPORT_COLUMNS.items()
-            for number, text in db.execute(f"SELECT id, {column} FROM {table} WHERE job = 'dream'").fetchall()
-            if (kept := edits.blanked(text, target, copies)) != text
-        ]
+        changes = []
+        for table, column, job in REPORTS:
+            statement = f"UPDATE {table} SET {column} = ?{', sent_chars = 0' * (table == 'outbox')} WHERE id = ?"
+            for number, text in db.execute(f"SELECT id, {column} FROM {table} WHERE job = ?", [job]).fetchall():
+                kept, erased = (_digest if job == outbox.DIGEST else edits.lines)(text or "", target)
+                copies += erased.copies
+                changes += [(statement, (kept, number))] if erased.copies else []
         if changes and not context.dry_run:
             with transaction(db):
                 for statement, values in changes:
                     db.execute(statement, values)
                 db.execute("DELETE FROM outbox WHERE trim(text) = ''")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return [path] * len(copies)
+        return [path] * len(copies) + _erase_long_digests(context, target)
 
 
 def _erase_damaged(context: Context, path: Path, target: Target) -> list[Path]:
@@ -113,8 +119,6 @@ def erase_facts(
             if registry.original_name(path) != path.name and path not in erased:
                 erased += _erase_damaged(context, path, target)
         erased += _erase_reports(context, target)
-        if (questions := settings.state["proposals"]) in erased and not context.dry_run:
-            proposals.save(questions, proposals.load(questions, read_only=False))  # Drops what is left of a pair.
     except (Failure, OSError) as error:
         errors.append(explain(error))
     return erased, [*map(explain, unread), *(f"a forgotten fact may still be in {error}" for error in errors)]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from nightshift.core.phrases import MASK, Phrases
-from nightshift.core.words import STOP_WORDS
+from nightshift.core.words import STOP_WORDS, stem
 from nightshift.forgetting.target import Erased, Target
-from nightshift.store import journal
+from nightshift.store import journal, proposals
 
 STEM_CHARS = 4  # A word and its stem agree this far.
 _FRONT_MATTER = r"\A\ufeff?\s*---[ \t\r]*\n(?:.*\n)*?---[ \t\r]*(?:\n|\Z)"
@@ -98,12 +98,18 @@ def _spells_phrase(stems: Any, target: Target) -> bool:
     """The dream remembers an entry that it asked about by the sorted stems of its words."""
     if not isinstance(stems, list) or not isinstance(target.finder, Phrases):
         return False
-    spelled = " ".join(map(str, stems))
     for phrase in target.finder.phrases:
-        telling = [word[:STEM_CHARS] for word in phrase if word not in STOP_WORDS]
-        if telling and all(start in spelled for start in telling):
+        telling = [word for word in phrase if word not in STOP_WORDS]
+        if telling and all(any(_is_stem_of(str(each), word) for each in stems) for word in telling):
             return True
     return False
+
+
+def _is_stem_of(known: str, word: str) -> bool:
+    if word.isascii():
+        return known[:STEM_CHARS] in (word[:STEM_CHARS], stem(word)[:STEM_CHARS])
+    # Other languages lose short endings, and a Chinese character stands in a pair.
+    return word[:STEM_CHARS] in known or (len(known) >= STEM_CHARS - 1 and word.startswith(known))
 
 
 def _pruned(value: Any, target: Target, copies: list[str], is_top: bool = True) -> Any:
@@ -139,6 +145,22 @@ def _json_file(text: str, target: Target, change: Callable[[Any, Target, list[st
 def json_entries(text: str, target: Target) -> Edit:
     """Remove the innermost list item or object that holds the phrase."""
     return _json_file(text, target, _pruned)
+
+
+def merge_questions(text: str, target: Target) -> Edit:
+    """A question that has lost one of its facts goes whole, since it also holds that fact's keywords."""
+
+    def change(stored: Any, target: Target, copies: list[str]) -> Any:
+        kept = _pruned(stored, target, copies)
+        if isinstance(kept, dict) and isinstance(kept.get("proposals"), dict):
+            kept["proposals"] = {
+                name: each
+                for name, each in kept["proposals"].items()
+                if isinstance(each, dict) and all(side in each for side in proposals.SIDES)
+            }
+        return kept
+
+    return _json_file(text, target, change)
 
 
 def json_strings(text: str, target: Target) -> Edit:

@@ -103,6 +103,8 @@ def _erase_store(store: Store, registered: Sequence[Store], target: Target, outc
         try:
             if not store.erase:
                 continue
+            if path.is_symlink() and path.is_dir():
+                _refuse_linked_copies(path, target.finder)
             if original_name(path) != path.name and path.is_file():
                 erased = deleting(path, target, write)
             elif path.is_file() and not path.name.endswith(searching.SIDE_FILES):
@@ -120,6 +122,13 @@ def _erase_store(store: Store, registered: Sequence[Store], target: Target, outc
             continue
         except (Failure, OSError) as error:
             outcome.remnants.append(Remnant(store.name, path, explain(error).removeprefix(f"{path}: ")))
+
+
+def _refuse_linked_copies(link: Path, finder: Finder) -> None:
+    """A tool writes through a link to a folder, but what lies there may not be ours to change."""
+    for path in searching.walk(link):
+        if finder.holds(path.stem) or (path.is_file() and searching.file_holds(path, finder)):
+            raise Failure(f"it is a link to {link.resolve()}, which may not be ours; edit {path.name} there")
 
 
 def _new_name(path: Path, finder: Finder, retitled: tuple[str, str] | None) -> Path | None:

@@ -124,6 +124,8 @@ def _dream_stores(home: Path, dream: DreamSettings) -> Iterator[Store]:
     for path in dict.fromkeys(filter(None, (dream.diary, home / "memories" / "DREAMS.md"))):
         yield _file("diary", path, LINES)
         yield _file("diary", diary.archive_path(path), LINES)
+    if questions := dream.state["proposals"]:
+        yield _file("dream state", questions, rewriting(edits.merge_questions))
     yield from (_file("dream state", path, JSON_ENTRIES) for path in dream.state.values() if path)
     yield Store("dream state", home / "cache", ["dream*.json"], JSON_ENTRIES)
     yield Store("dream state", home / "cache", ["dream*.jsonl"], LINES)
@@ -189,7 +191,7 @@ def stores(context: Context, dream: DreamSettings) -> list[Store]:
         Store("long digests", digests_dir(home), ["*.txt"], LINES, ["outbox"]),
         Store("logs", logs_dir(home), ["*.log"], LINES, ["outbox"]),
         *_cron_logs(context),
-        Store("record of forgetting", state, ["forgotten.json", "forgotten.key"]),
+        Store("record of forgetting", state, ["forgotten.json", "forgotten.key"], cure="it holds no text, so keep it"),
         Store("Gmail logins", state / "gmail-tokens", ["*.json"]),
         Store("bookkeeping", state, ["manifest.json", "watchdog.json", "journal.json", "compress.json", "drift.json"]),
         Store(

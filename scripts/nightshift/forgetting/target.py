@@ -9,6 +9,8 @@ from typing import NamedTuple
 from nightshift.core.phrases import Finder, Phrases
 from nightshift.store.dream_state import fingerprints
 
+_DETAIL_LINE = r'    (?:\d{4}-\d\d-\d\d|memory): "'  # Under an item of the dream's report.
+
 
 class Target(NamedTuple):
     finder: Finder
@@ -17,12 +19,21 @@ class Target(NamedTuple):
     fingerprints: frozenset[str] = frozenset()
 
     def lines(self, text: str) -> set[int]:
-        """The numbers of the lines that hold the phrase, end in a fact's `[#id]`, or name that fact in JSON."""
+        """The numbers of the lines that hold the phrase, end in a fact's `[#id]`, or name that fact in JSON.
+
+        An item of a report takes its quotes along. They say the same, and would seem to belong to the item above.
+        """
         found = self.finder.lines_holding(text)
         if self.fact_ids:
             ids = "|".join(map(re.escape, self.fact_ids))
             tag = re.compile(rf'\[#(?:{ids})\]\s*$|"fact_id": ?"?(?:{ids})"?\s*[,}}]')
             found |= {number for number, line in enumerate(text.split("\n")) if tag.search(line)}
+        item_goes = False
+        for number, line in enumerate(text.split("\n") if found else ()):
+            if not re.match(_DETAIL_LINE, line):
+                item_goes = number in found and line.startswith("- ")
+            elif item_goes:
+                found.add(number)
         return found
 
 
