@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nightshift.dream.events import event_day
+from nightshift.dream.numerals import with_digits
 from nightshift.dream.speech import Screen, is_statement, own_words
 from support.dreaming import read, relation, stance_of
 
@@ -294,6 +295,140 @@ Alice likes tea and coffee
 
 Пользователь пьёт кофе
 + Когда встаю, я пью кофе
+
+User uses Vim
+? Use Vim | Please use Vim for this | Use Vim to edit the file | Don't use Vim | Don't use Vim here | Never use Vim
++ I use Vim | Still using Vim | I code a lot and use Vim
+
+Alice runs the tests every morning
+? Run the tests | Please run the tests
+
+Alice lives in Berlin
+? We moved to Postgres | We moved to Slack last year | We moved the database to Postgres
+? The meeting moved to Zoom | We moved from MySQL to Postgres
+- I moved to Munich | We moved to Munich | We moved from Berlin to Kleinmachnow | I live in Kleinmachnow now
+- I relocated to Munich | We moved to New York
+
+Alice has a cat
+- My cat died | My cat passed away last week | Our cat died yesterday | My cat is dead
+? My cat almost died | My sister's cat died
++ My cat is ill | My cat is dead tired
+
+Alice has a cat named Tom
+- My cat Tom died
+? My cat Luna died
+
+Alice has two cats
+? My cat died
+
+Alice's cat died
++ My cat died | My cat passed away
+
+Alice plays tennis
++ My phone died while I played tennis
+
+Alice wakes up at 6am
++ I wake up at 6am | I wake up at 6 | I wake up at 6 a.m. | I wake up at 6:00 AM
+- I wake up at 6pm | I wake up at 6 PM now | I wake up at 6 p.m. | I wake up at 7am
+
+The standup is at 6pm
++ The standup is at 6 | The standup is at 6 and I am late
+- The standup is at 6am
+
+Alice wohnt in Berlin
+- Ich bin nach München gezogen | Ich bin nach München umgezogen | Wir sind von Berlin nach München gezogen
+- Ich wohne jetzt in München | Ich bin aus Berlin weggezogen
++ Ich bin nach Berlin gezogen | Ich bin nach Berlin umgezogen
+? Ich bin nach München gefahren | Mein Bruder ist nach München gezogen | Ich habe eine Karte gezogen
+
+Alice vive en Madrid
+- Me mudé a Sevilla | Nos mudamos a Sevilla | Me he mudado a Sevilla | Me mudé de Madrid a Sevilla
+- Ahora vivo en Sevilla
++ Me mudé a Madrid
+? Mi hermana se mudó a Sevilla | Quiero mudarme a Sevilla
+
+ユーザーは東京に住んでいる
+- 大阪に引っ越しました | 私は大阪に引っ越した | 東京から大阪に引っ越しました
+- 今は大阪に住んでいます | 先月大阪へ引っ越しました
++ 東京に引っ越しました
+? 母は大阪に引っ越しました | 大阪に引っ越したい | 大阪に行きました
+
+Alice habite à Lyon
+- J'ai déménagé à Paris
+
+Alice woont in Utrecht
+- Ik ben naar Amsterdam verhuisd
+
+Alice abita a Torino
+- Mi sono trasferita a Roma
+
+Alice mora em Lisboa
+- Eu me mudei para o Porto
+
+Пользователь живёт в Москве
+- Я переехал в Казань
+
+사용자는 서울에 산다
+- 나는 부산으로 이사했어요
+
+房租是三千元
+- 房租是五千元 | 房租现在是五千 | 房租涨到3500元 | 房租是三千五
++ 房租是三千元 | 房租是3000元 | 房租是3千
+
+家賃は八万円
+- 家賃は十万円です
++ 家賃は8万円です
+
+用户住在上海
+? 我喜欢上海 | 我爱上海 | 我很喜欢上海的小吃 | 我讨厌上海
+- 我搬到北京了
++ 我在上海 | 我住在上海
+? 我不喜欢上海
+- 我从上海搬到北京了
+
+Alice habite à Lyon
+- J'ai déménagé de Lyon à Paris
+
+Пользователь живёт в Москве
+- Я переехал из Москвы в Казань
+
+Alice abita a Milano
+- Mi sono trasferita da Milano a Roma
+
+Alice mora em Lisboa
+- Eu me mudei de Lisboa para o Porto
+
+ユーザーは東京に住んでいる
+- 東京から引っ越しました | 名古屋に引っ越しました
+? 会社が大阪に引っ越しました | 佐藤さんは大阪に引っ越しました | 引っ越しは大変です | 引っ越しました
+
+Alice hat eine Katze
+- Meine Katze ist gestorben
+
+Alice tiene un gato
+- Mi gato murió | Se murió mi gato
+
+用户有一只猫
+- 我的猫死了
+
+ユーザーは猫を飼っている
+- 私の猫が死んだ
+
+Alice has an iPhone
+? My iPhone died
+
+Alice likes jazz
++ Love jazz
+
+Always use metric units
++ Use metric units
+
+User wants the agent to use metric units
++ Use metric units
+
+Alice wakes up at 6am
+? I woke up at 6pm today
++ I wake up at 6am and eat at 6pm
 """
 MEANINGS = {"+": "confirms", "-": "contradicts", "?": ""}
 
@@ -350,6 +485,8 @@ def test_it_matters_who_speaks_and_who_is_meant(speaker, text, expected):
         ("Alice quit coffee", "Alice drinks coffee", "negation"),
         ("用户在阿里工作", "用户在腾讯工作", "word"),
         ("房租是1450元", "房租是1200元", "number"),
+        ("房租是五千元", "房租是三千元", "number"),
+        ("房租是3000元", "房租是三千元", "known"),
         ("Alice is allergic to peanuts", "Alice has a peanut allergy.", "known"),
         ("User is allergic to peanuts", "Alice is allergic to peanuts", "known"),
         ("User prefers short answers", "Prefers short answers", "known"),
@@ -415,6 +552,14 @@ def test_a_fact_is_known_new_or_in_conflict(fact, entry, expected, names):
 )
 def test_a_dated_event_is_told_from_a_lasting_fact(fact, expected):
     assert event_day(read([fact])[1][0], date(2026, 2, 1)) == expected
+
+
+def test_numerals_become_digits_and_words_that_hold_one_stay():
+    amounts = {"三千五": "3500", "三千零五": "3005", "两百一十": "210", "十二岁": "12岁", "十元": "10元"}
+    amounts |= {"1.5万": "15000", "三千五百万": "35000000", "一億二千万": "120000000", "3万5000円": "35000円"}
+    words = ["十分", "百度", "千葉", "千万别", "万一", "四川", "周三十点", "一起"]
+    assert {text: with_digits(text) for text in amounts} == amounts
+    assert list(map(with_digits, words)) == words
 
 
 def test_commands_headings_and_tags_are_not_statements():

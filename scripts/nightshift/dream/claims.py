@@ -157,7 +157,15 @@ def _excludes(claim: Claim, old: _Gap, new: _Gap, clauses: Sequence[Clause]) -> 
     is_caseless = old.terms[0] > "\u0dff"
     if not is_caseless and old.left in claim.language.single and old.link not in ("as", "in", "at"):
         return False  # "Works hard" and "works late" can both be true.
-    return not new.is_name and (is_caseless or old.link == new.link) and any(clause.has_subject for clause in clauses)
+    has_subject = any(clause.has_subject or _is_bare_move(clause, claim.language) for clause in clauses)
+    return not new.is_name and (is_caseless or old.link == new.link) and has_subject
+
+
+def _is_bare_move(clause: Clause, language: Language) -> bool:
+    """Japanese leaves "I" out: a place and "moved", or "now live", with no other word that could be the subject."""
+    if "verb-last" not in language.options or len({each.word for each in clause.tokens if each.role == WORD}) != 1:
+        return False
+    return language.live in clause.terms and any(t.role == "now" or t.word in language.moves for t in clause.tokens)
 
 
 def is_reversed(claim: Claim, clauses: Sequence[Clause]) -> bool:

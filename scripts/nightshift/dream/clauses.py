@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from nightshift.dream.language import END, KIN, LINK, NAME, PAUSE, QUERY, VALUE, VERB, WORD, Language, Token
 
@@ -81,6 +82,33 @@ def _is_joint_subject(before: list[Token], after: list[Token]) -> bool:
     """As in "my wife and I", "Alice and Bruno" or "John and his family"."""
     people = ("me", "mine", "they", "user", NAME, KIN)
     return bool(before and after) and all(token.role in people for token in (*before, after[0]))
+
+
+def _origin(tokens: list[Token], language: Language) -> list[int]:
+    """Where "from Berlin" stands, "from" first."""
+    start = next((at for at, token in enumerate(tokens) if token.word.lower() in language.origins), None)
+    if start is None:
+        return []
+    beside = range(start - 1, -1, -1) if "verb-last" in language.options else range(start + 1, len(tokens))
+    return [start, *takewhile(lambda at: tokens[at].role in (WORD, VALUE, "things"), beside)]
+
+
+def _as_living(tokens: list[Token], language: Language) -> list[Token]:
+    """Read "moved from Berlin to Munich" as "live in Munich", and "moved from Berlin" as "ceased to live in Berlin"."""
+    verb = next((token for token in tokens if token.word.lower() in language.moves), None)
+    if not verb:
+        return tokens
+    origin, living = _origin(tokens, language), [verb, Token(LINK, language.inside)]
+    rest = [token for at, token in enumerate(tokens) if at not in origin]
+    if not language.towards and any(token.role in (WORD, VALUE) for token in rest):
+        return rest  # No word marks the new place.
+    rest.remove(verb)
+    for at, token in enumerate(rest):
+        if token.word.lower() in language.towards:
+            return [*rest[:at], *living, *rest[at + 1 :]]
+    if origin[1:]:
+        return [*rest, Token("ends"), *living, *(tokens[at] for at in sorted(origin[1:]))]
+    return [Token(WORD, token.word.lower(), token.word) if token is verb else token for token in tokens]
 
 
 def _read_terms(clause: Clause, language: Language, opens_sentence: bool) -> None:
@@ -223,7 +251,10 @@ def read_clauses(text: str, language: Language) -> list[Clause]:
         clauses = _split(tokens, number, language)
         before: Clause | None = None
         for clause in clauses:
-            _read_terms(clause, language, clause.tokens[0] is tokens[0])
+            opens_sentence = clause.tokens[0] is tokens[0]
+            if language.moves:
+                clause.tokens = _as_living(clause.tokens, language)
+            _read_terms(clause, language, opens_sentence)
             _read_subject(clause)
             source = other if clause.who == THEY and not clause.kin else None if _stands_alone(clause) else before
             if source and (source.who or source.kin or not clause.lead or clause.opener == "breaks"):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from nightshift.core.resources import read_data
 from nightshift.core.words import IRREGULAR, UNSPACED, fold, pairs, stem
+from nightshift.dream.numerals import with_digits
 
 LATIN = ("en", "de", "fr", "es", "pt", "it", "nl")
 # Kana comes before Han, which Japanese uses too.
@@ -126,14 +127,18 @@ class Language:
         self._openings = {tuple(phrase.split("_")[:2]) for phrase in self._known if "_" in phrase}
         self._phrases = {first for first, _ in self._openings}
         self._wildcards = re.compile("|".join(f"({pattern})" for pattern, _ in self._patterns) or "(?!)")
-        self._people, self.single, self.aims, self.leaves, self.attempts = (
+        self._people, self.single, self.aims, self.leaves, self.attempts, self.deaths, self.pets = (
             {self._token(word).term for each in codes for word in listed(each, section)} - {""}
-            for section in ("people", "single", "aims", "leaves", "attempts")
+            for section in ("people", "single", "aims", "leaves", "attempts", "deaths", "pets")
         )
         self._tokens.clear()
         self.here, self.away, self.copulas, self.past, self.was, self.departs, self.dislikes = (
             frozenset(listed(code, name)) for name in ("here", "away", "copulas", "past", "was", "departs", "dislikes")
         )
+        self.moves, self.towards, self.origins, self.places = (
+            frozenset(listed(code, name)) for name in ("moves", "towards", "origins", "places")
+        )
+        self.inside = "".join(listed(code, "inside"))
         self.has_auxiliaries = bool(listed(code, "ask"))
         self.requests = {word for each in codes for word in listed(each, "requests")}
         self.live = self._token(listed(code, "single")[0]).term
@@ -206,7 +211,7 @@ class Language:
 
     def tokens(self, text: str) -> list[Token]:
         if not text.isascii():
-            text = unicodedata.normalize("NFKC", text).replace("’", "'")
+            text = with_digits(unicodedata.normalize("NFKC", text)).replace("’", "'")
         if "elision" in self.options:
             text = re.sub(r"(?i)\b(qu|all|dell|un|[cdjlmnst])'(?=\w)", r"\1'x ", text)
         if self.code in WITHOUT_SPACES:  # There a space does the work of a comma.
@@ -285,4 +290,4 @@ def index_words(text: str) -> list[str]:
             return letters.split()
         return re.findall(r"[a-z][a-z0-9]*|\d+(?:[.,:]\d+)*", text.lower())
     pattern = rf"\d+(?:[.,:]\d+)*|[{_RUN}]+|[^\W\d_{_RUN}][^\W_{_RUN}]*"
-    return re.findall(pattern, unicodedata.normalize("NFKC", text).lower())
+    return re.findall(pattern, with_digits(unicodedata.normalize("NFKC", text)).lower())

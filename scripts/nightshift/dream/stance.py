@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nightshift.dream.claims import Claim, Swap, find_swaps, is_reversed, parts
 from nightshift.dream.clauses import ME, THEY, USER, YOU, Clause
-from nightshift.dream.language import KIN, LINK, WORD
+from nightshift.dream.language import KIN, LINK, VALUE, VERB, WORD
 
 CONFIRMS, CONTRADICTS = "confirms", "contradicts"
 SHORT_TERMS = 4  # In a claim this short every word carries weight, so one other word makes another claim.
@@ -214,6 +214,8 @@ def _places_at_home(claim: Claim, clause: Clause) -> bool:
     places = [at for at, token in enumerate(clause.tokens) if token.term in claim.terms[1:] and token.role != LINK]
     if not places or any(token.role in ("not", "ends") for token in clause.tokens[: places[0]]):
         return False
+    if any(token.role == VERB and token.term != language.live for token in clause.tokens[: places[0]]):
+        return False  # The town is what someone likes, say.
     written = "".join(token.word for token in clause.tokens)
     if any(word in written for word in language.away) or (clause.denied and language.live in clause.terms):
         return False
@@ -231,9 +233,70 @@ def _once_was(claim: Claim, clause: Clause) -> bool:
     return all(token.word not in was for token in claim.clauses[0].tokens) and "ask" in claim.clauses[0].roles
 
 
+def _is_an_order(claim: Claim, clause: Clause) -> bool:
+    """An order, "Use Vim", tells the agent what to do, and not that Alice uses Vim. "Love jazz" only drops its "I"."""
+    if clause.who or clause.has_subject or not claim.subject or clause.terms[:1] != claim.terms[:1]:
+        return False
+    ours, theirs = (
+        next((token for token in each.tokens if token.term == claim.terms[0]), None)
+        for each in (claim.clauses[0], clause)
+    )
+    if not ours or not theirs or theirs.role != WORD or claim.language.code != "en":
+        return False
+    bare = theirs.word.lower()
+    return ours.word in (bare + "s", bare + "es", bare[:-1] + "ies")
+
+
+def _moves_no_house(claim: Claim, clause: Clause) -> bool:
+    """Teams move to Postgres and meetings to Zoom. So "we" need a known place, and a thing never moves house."""
+    words = [token.word.lower() for token in clause.tokens]
+    if "moved_to" not in words:
+        return False
+    at = words.index("moved_to")
+    if clause.tokens[0].role in ("things", "mine") and not clause.kin and "me" not in clause.roles:
+        return True
+    is_place = not claim.language.places.isdisjoint((*words[at + 1 :], "_".join(words[at + 1 : at + 3])))
+    return not {"we", "we've"}.isdisjoint(words[:at]) and not is_place and claim.names.isdisjoint(clause.terms)
+
+
+def _who_died(claim: Claim, clause: Clause) -> str:
+    """The term of the claim that the clause says has died, if any."""
+    deaths = claim.language.deaths
+    if deaths.isdisjoint(clause.terms) or clause.denied or not deaths.isdisjoint(claim.terms):
+        return ""
+    terms = [term for term in clause.terms if term not in clause.names or term in claim.language.pets]
+    at = next((at for at, term in enumerate(terms) if term in deaths), 0)
+    dead = terms[at - 1] if at else terms[1] if len(terms) == 2 else ""  # Some languages put the verb first.
+    return dead if dead in claim.terms else ""
+
+
+def _lost_the_pet(claim: Claim, clause: Clause) -> bool:
+    """A phone that died is charged again, and one of two cats leaves the other."""
+    is_same_one = not claim.values and (not claim.names or clause.names <= {*claim.names, *claim.terms, claim.subject})
+    return _who_died(claim, clause) == claim.terms[0] and claim.terms[0] in claim.language.pets and is_same_one
+
+
+def _hours(clauses: Iterable[Clause]) -> set[tuple[str, str]]:
+    """Each number that has am or pm after it, with its "a" or "p"."""
+    return {
+        (token.term, after[0].word[0].lower())
+        for clause in clauses
+        for at, token in enumerate(clause.tokens)
+        if token.role == VALUE and (after := clause.tokens[at + 1 : at + 3])
+        if not {"am", "pm"}.isdisjoint((after[0].word.lower(), "".join(each.word for each in after).lower()))
+    }
+
+
+def _is_twelve_hours_off(claim: Claim, clauses: Sequence[Clause]) -> bool:
+    ours = _hours(claim.clauses) if claim.language.code == "en" else set()
+    return bool(ours) and any(hour in dict(_hours(clauses) - ours) for hour, _ in ours - _hours(clauses))
+
+
 def _is_asserted(claim: Claim, clause: Clause) -> bool:
     """As true now. "I lived in Porto" says nothing of where anyone lives."""
     if clause.asked or (clause.wished and not claim.is_wish):
+        return False
+    if _is_an_order(claim, clause) or (claim.terms[0] == claim.language.live and _moves_no_house(claim, clause)):
         return False
     if len(claim.terms) <= SHORT_TERMS and not claim.is_wish:  # "I'm learning to speak French".
         leading = takewhile(lambda term: term not in claim.terms, clause.terms)
@@ -267,6 +330,11 @@ def stance(claim: Claim, message: Sequence[Clause], speaks_for_subject: bool, st
     if not clauses:
         return NEITHER
     agreed, is_short = _agreed(claim, clauses), len(claim.terms) <= SHORT_TERMS
+    if is_short and any(_who_died(claim, clause) for clause in clauses):
+        return Stance(CONTRADICTS) if any(_lost_the_pet(claim, clause) for clause in clauses) else NEITHER
+    if kinds and _is_twelve_hours_off(claim, clauses):
+        is_rest_same = agreed.union(("pm", "p", "m")) >= set(claim.terms)
+        return Stance(CONTRADICTS) if is_rest_same and all("limits" not in each.roles for each in clauses) else NEITHER
     if len(agreed) < len(claim.terms):
         standing = [clause for clause in clauses if clause.denied == bool(claim.denied)] or clauses
         swaps = find_swaps(claim, standing)
