@@ -177,7 +177,8 @@ def _join_surrogates(found: re.Match[str]) -> str:
 def read_html(html: str, *, markdown: bool) -> Page:
     html = re.sub(r"&#(55[23]\d\d);&#(5[67]\d{3});", _join_surrogates, html)  # An emoji, written in two halves.
     html = re.sub(r"(?i)</br\s*>", "<br>", html)
-    html = re.sub(r"(?<!\]>)<!---?>", "", html)  # An empty comment, unless it ends one of Outlook's conditions.
+    # Either may end a comment that holds one of Outlook's conditions, or stand alone. This does for both.
+    html = re.sub(r"<!---?>|<!\[[^<>]{0,200}-->", "<!-- -->", html)
     # In some Python releases the parser raises on Word's <![if ...]>, and takes minutes over tags that never close.
     html = re.sub(r"<!\[(?:[^<>]{0,200}>)?", "", html)
     html = re.sub(r"""<(?!!--|(?:[^<>"]|"[^"]{0,2000}"){0,2000}>|[^<>]*>)""", "&lt;", html)
