@@ -20,7 +20,7 @@ from nightshift.core.text import columns, one_line, shorten
 from nightshift.dream.cooldowns import Cooldowns
 from nightshift.dream.facts import find_origin, load_facts
 from nightshift.dream.settings import DreamSettings, load_dream_settings
-from nightshift.dream.speech import SECRET, Screen
+from nightshift.dream.speech import Screen
 from nightshift.store import dream_state, proposals
 from nightshift.store.dream_state import Records
 
@@ -49,7 +49,7 @@ def reject(context: Context, records: Records, targets: list[Target], reason: st
     """Add the targets to `records`, and return what was added."""
     screen, now, added = Screen(context.home), iso_time(context.epoch, context.zone), Records()
     for fact_id, text in targets:
-        record = dream_state.rejection(fact_id, text, screen.mask(reason), now, is_secret=screen.danger(text) == SECRET)
+        record = dream_state.rejection(fact_id, text, screen.mask(reason), now, is_secret=screen.mask(text) != text)
         added[record["fingerprint"]] = record
     for key in [key for key, record in records.items() if record.get("fingerprint") in added]:
         del records[key]  # An old file has it under its id.

@@ -32,7 +32,7 @@ from nightshift.dream.facts import find_origin, load_facts
 from nightshift.dream.hearing import count_days, hear, memory_files
 from nightshift.dream.night import Night, plan_night
 from nightshift.dream.settings import STATE_FILES, DreamSettings, load_dream_settings
-from nightshift.dream.speech import SECRET, Screen
+from nightshift.dream.speech import Screen
 from nightshift.dream.verdicts import open_bench
 from nightshift.sources.answers import find_answer, runs_without_agent
 from nightshift.sources.history import open_history
@@ -78,7 +78,7 @@ def take_answer(context: Context, settings: DreamSettings, cooldowns: Cooldowns,
     for fact in load_facts(context, settings, find_origin(context, settings)) if reasons else ():
         if str(fact.id) in reasons and fingerprint(fact.content) in shown:  # It may reject only what it was shown.
             reason, now = screen.shown(reasons[str(fact.id)])[:MAX_REASON_CHARS], iso_time(context.epoch, context.zone)
-            is_secret = screen.danger(fact.content) == SECRET
+            is_secret = screen.mask(fact.content) != fact.content
             record = dream_state.rejection(fact.id, fact.content, reason, now, is_secret=is_secret)
             cooldowns.rejected[record["fingerprint"]] = record
     return words

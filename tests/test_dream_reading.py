@@ -567,6 +567,7 @@ def test_commands_headings_and_tags_are_not_statements():
     junk += ["[score=0.85]", "score=0.85 recalls=3", '{"a": 1}', "```\nls\n```", "Alice keeps bees [#3]", "tar -xf a"]
     facts = [
         "I am allergic to peanuts",
+        "**Alice is allergic to peanuts.**",
         "git is Alice's only tool",
         "用户对花生过敏",
         "Alice runs `make` before a push",

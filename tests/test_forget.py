@@ -426,3 +426,11 @@ def test_the_way_that_it_gives_removes_a_real_conversation(home, hermes):
     hermes.run(*optimize)
     assert "state.db" not in [os.path.basename(each["path"]) for each in forget(home)["not_ours"]]
     assert WORD.encode() not in b"".join(path.read_bytes() for path in home.path.glob("state.db*"))
+
+
+def test_rejecting_a_forgotten_phrase_does_not_store_it_again(home):
+    forget(home)
+    home.run("dream-reject.py", "--content", f"Mara uses {CODE}")
+    stored = (home / "cache/dream-rejected.json").read_text().lower()
+    assert "fingerprint" in stored
+    assert CODE.lower() not in stored

@@ -20,7 +20,7 @@ _COMMANDS = "sudo|apt|apt-get|brew|pip3?|npm|npx|git|docker|kubectl|systemctl|cu
 _NOT_A_FACT = (
     rf"\s*(?:#{{1,6}} [^\n]*\Z|```|`[^`]*`\s*\Z|\$ |\.?/\S+(?:\s+-|\Z)|[{{<].*[>}}]\s*\Z|[A-Z_]+=\S"
     rf"|(?:{_COMMANDS}) (?!(?:is|are|was|has|runs|uses|needs|must|should)\b)|[a-z][\w.-]* (?:[a-z]+ )?--?[a-z]"
-    r"|\*\*[^*]*\*\*:?\s*\Z|[^\n]{0,40}[:：]\s*\Z)"
+    r"|\*\*[^*]*(?<![.!。])\*\*:?\s*\Z|[^\n]{0,40}[:：]\s*\Z)"
 )
 # What a person calls a secret in words, beyond the keys and passwords that every tool masks.
 _SPOKEN_SECRET = (

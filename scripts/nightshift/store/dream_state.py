@@ -81,6 +81,6 @@ def load_seen(path: Path | None, *, read_only: bool) -> tuple[dict[str, Records]
 
 
 def rejection(fact_id: object, content: str, reason: str, at: str, *, is_secret: bool) -> dict[str, Any]:
-    """A secret leaves only its fingerprint."""
+    """A secret, or what was forgotten, leaves only its fingerprint."""
     record = {"fact_id": fact_id, "content": content, "fingerprint": fingerprint(content), "reason": reason, "at": at}
     return {**record, "content": None, "redacted": "secret"} if is_secret else record
