@@ -49,7 +49,7 @@ def test_a_reminder_past_the_catch_up_window_is_reported_as_missed(home):
 def test_quiet_hours_hold_a_reminder_unless_they_are_off_here(home):
     assert "Quiet hours hold it until Sat 08:00." in home.run("pulse.py", "add", "at 23:00 the bins").stdout
     assert home.run("pulse_tick.py", at=at("23:00")).stdout == QUIET
-    home.run("pulse.py", "quiet", "off")
+    home.run("pulse.py", "quiet", " Off ")
     home.run("run_job.py", "pulse", at=at("23:01"))
     assert home.sent == ["Reminder: the bins"]  # The outbox, whose quiet hours still apply, did not hold it again.
 

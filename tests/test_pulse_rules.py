@@ -59,6 +59,9 @@ def test_a_time_is_read_and_the_note_is_left_alone(typed, expected):
         "at 2026-02-30T09:00 x",
         "every 2h at 9:00 x",
         "cron 61 * * * * x",
+        "at 13am x",
+        "at 9999-12-31T24:00 x",
+        "9999-12-31 at 24:00 x",
     ],
 )
 def test_an_unclear_time_is_refused(typed):
@@ -375,6 +378,9 @@ def test_the_skills_calls_work_and_the_manual_lists_every_default(world):
         ("at 14:45 3pm meeting", "at 14:45", "3pm meeting"),
         ("at 8pm tonight call", "at 20:00", "tonight call"),
         ("at 16:00 march to the shop", "at 16:00", "march to the shop"),
+        ("at ４：００ ｐｍ 喝茶，２杯", "at 16:00", "喝茶，２杯"),
+        ("ｉｎ 1h ３０ｍ tea", "in 90m", "tea"),
+        ("in 2h 9:00 train", "in 2h", "9:00 train"),
         ("at 16:00: next week is the fair", "at 16:00", "next week is the fair"),
     ],
 )
@@ -389,11 +395,20 @@ def test_all_of_a_time_is_read_and_none_of_the_note(typed, same_as, note):
         *("at 16:00 UTC", "at 4pm PST", "at 8:00 tonight", "tomorrow at 8:00 in the evening", "in an hour and a half"),
         *("every 2h from 9 to 17", "every 2h on weekdays", "every week on monday", "at 9:00 every month"),
         *("every day at noon", "every day at 0900", "every day at 9:00 and 21:00"),
+        *("in 1 hour, 30 minutes", "in 1 week 2 months", "in 2 days 9am", "in 2 days at noon", "in 2 weeks on monday"),
+        *("at 9:00 20.05.2026", "at 9:00 2026年5月20日", "at 16:00 明天", "at 4:00 下午", "at 9:00 next week."),
+        *("at 16:00 +08:00", "at 16:00 Asia/Tokyo", "cron 0 0 9 * * *", "cron 0 9 * * 1 ,3"),
     ],
 )
 def test_a_time_that_is_only_half_understood_is_not_armed_for_the_wrong_moment(typed):
     with pytest.raises(UsageError, match="put a colon"):
         phrases.split_phrase(f"{typed} call", FRIDAY)
+
+
+@pytest.mark.parametrize("typed", ["14", "2026-04-01"])
+def test_an_expiry_needs_a_unit_or_a_time_of_day(typed):
+    with pytest.raises(UsageError, match="lacks a unit"):
+        phrases.parse_limit(typed, FRIDAY)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def test_nights_when_the_clocks_change_agree_with_cronsim(expression, change, of
         ("Europe/Berlin", "30 * * * *", "2026-10-25T00:30", "2026-10-25T01:30"),  # Hourly: follows the clock.
         ("Australia/Lord_Howe", "15 2 * * *", "2026-10-03T12:00", "2026-10-03T15:30"),
         ("UTC", " 0  9 * Jan FRI-sun ", "2026-12-31T00:00", "2027-01-01T09:00"),
+        ("UTC", "＊／６０　９，１８ * * *", "2026-12-31T09:00", "2026-12-31T18:00"),
         ("UTC", "@weekly", "2026-12-31T00:00", "2027-01-03T00:00"),
     ],
 )
@@ -81,7 +82,19 @@ def test_known_slots(zone, expression, after, expected):
     assert next_slot(parse_schedule(expression), epoch(after), ZoneInfo(zone)) == epoch(expected)
 
 
-@pytest.mark.parametrize("typed", ["every 30m", "60 * * * *", "*/0 * * * *", "5-1 * * * *", "0 0 30 2 *", ", * * * *"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "every 30m",
+        "60 * * * *",
+        "*/0 * * * *",
+        "5-1 * * * *",
+        "0 0 30 2 *",
+        ", * * * *",
+        "*/90 * * * *",
+        "0 */36 * * *",
+    ],
+)
 def test_a_bad_expression_is_refused(typed):
     with pytest.raises(UsageError):
         parse_schedule(typed)

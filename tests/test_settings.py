@@ -3,14 +3,16 @@
 import json
 import sys
 from datetime import date, timezone
+from itertools import product
 
 import pytest
 
-from nightshift.core.clock import parse_day, parse_quiet_hours, parse_time
+from nightshift.core.clock import find_zone, now, parse_day, parse_quiet_hours, parse_time, parse_time_of_day
 from nightshift.core.dotenv import parse_env
 from nightshift.core.errors import UsageError
 from nightshift.core.jobs import load_jobs
 from nightshift.core.settings import load_settings
+from nightshift.core.table import Table
 
 CLEAN = json.dumps({"timezone": "Asia/Shanghai", "notify": {"chat_id": "-1001", "daily_budget": 5}}, indent=1)
 
@@ -139,13 +141,30 @@ def test_env_is_read_as_hermes_reads_it():
         "may 20th, 2026",
         "20.05.2026",
         "Yesterday",
+        "２０２６－０５－２０",
+        "２０　Ｍａｙ　２０２６",
+        "20.May.2026",
     ],
 )
 def test_dates_as_typed(typed):
     assert parse_day(typed, date(2026, 5, 21)) == date(2026, 5, 20)
 
 
-@pytest.mark.parametrize("typed", ["01/02/2026", "2026-02-30", "20-05-26", "soon", "", "May 2026", "2026-05-20x"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "01/02/2026",
+        "2026-02-30",
+        "20-05-26",
+        "soon",
+        "",
+        "May 2026",
+        "2026-05-20x",
+        "<2026-05-20",
+        "农历2026年5月20日",
+        "2026-05-2²",
+    ],
+)
 def test_an_ambiguous_or_wrong_date_is_refused(typed):
     with pytest.raises(UsageError, match="YYYY-MM-DD"):
         parse_day(typed)
@@ -158,6 +177,54 @@ def test_times_as_typed(typed):
     assert parse_time(typed, timezone.utc).timestamp() == 1779283800
 
 
-@pytest.mark.parametrize("typed", ["22:00-08:00", "22:00 – 8:00", "10pm to 8am", "2200-0800", "22-8"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "22:00-08:00",
+        "22:00 – 8:00",
+        "10pm to 8am",
+        "2200-0800",
+        "22-8",
+        "２２：００～８：００",
+        "10 p.m. - 8 a.m.",
+        "10pm-8",
+    ],
+)
 def test_quiet_hours_as_typed(typed):
     assert parse_quiet_hours(typed) == (1320, 480)
+
+
+@pytest.mark.parametrize("typed", ["18:00-10:00", "18-10", "6pm-10am"])
+def test_long_quiet_hours_are_taken_when_they_are_plain(typed):
+    assert parse_quiet_hours(typed) == (1080, 600)
+
+
+def test_any_quiet_hours_read_back_as_pulse_stores_them():
+    for start, end in product(range(24), repeat=2):
+        assert parse_quiet_hours(f"{start:02}:00-{end:02}:00") == (start * 60, end * 60)
+
+
+@pytest.mark.parametrize(
+    ("parse", "typed", "cause"),
+    [
+        *((parse_quiet_hours, typed, "over 12 hours") for typed in ("10-8", "10:00-8:00", "10-8am", "7pm-11", "1-3pm")),
+        (parse_quiet_hours, "00:00-24:00", "the whole day"),
+        *((parse_time_of_day, typed, "not a time of day") for typed in ("13am", "00:30pm")),
+        *((parse_day, typed, "check the year") for typed in ("0026-05-20", "9999-12-31")),
+        (lambda name: find_zone(name, "timezone"), "UTC+8", "like Europe/Berlin"),
+    ],
+)
+def test_what_would_be_misread_is_refused_with_its_cause(parse, typed, cause):
+    with pytest.raises(UsageError, match=cause):
+        parse(typed)
+
+
+def test_a_set_clock_with_an_impossible_year_is_refused(monkeypatch):
+    monkeypatch.setenv("NIGHTSHIFT_NOW", "9999-12-31T23:00Z")
+    with pytest.raises(UsageError, match="check the year"):
+        now(timezone.utc)
+
+
+@pytest.mark.parametrize("typed", [0.4, "0.4", " .40 ", "０．４"])
+def test_numbers_as_typed(tmp_path, typed):
+    assert Table({"share": typed}, tmp_path).number("share", 1) == 0.4

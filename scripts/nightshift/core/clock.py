@@ -12,12 +12,14 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from nightshift.core.errors import UsageError
 from nightshift.core.table import suggest
+from nightshift.core.text import half_width
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 LAST_EPOCH = 2**33  # In the year 2242. A larger time is in milliseconds.
+FIRST_YEAR, LAST_YEAR = 1900, 2200  # Any other is a slip of the finger.
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _RELATIVE_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1, "昨天": -1, "今天": 0, "明天": 1}
-_TIME_OF_DAY = r"(\d{1,2})(?:[:：.]?(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?\s*([ap]m)?"
+_TIME_OF_DAY = r"(\d{1,2})(?:[:.]?(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?\s*([ap]m)?"
 
 
 def find_zone(name: str, origin: str) -> tzinfo:
@@ -32,7 +34,12 @@ def find_zone(name: str, origin: str) -> tzinfo:
     if wanted in spellings:
         return ZoneInfo(spellings[wanted])
     hint = suggest(wanted, spellings)
-    cure = hint if hint.startswith("did") else "write one like Europe/Berlin (it needs the system's tzdata)"
+    is_offset = any(letter.isdigit() for letter in name)  # The name nearest to "UTC+8" is hours away from it.
+    cure = (
+        hint
+        if hint.startswith("did") and not is_offset
+        else "write one like Europe/Berlin (it needs the system's tzdata)"
+    )
     raise UsageError(f'{origin}: "{name}" is not a time zone; {cure}')
 
 
@@ -53,7 +60,9 @@ def now(zone: tzinfo) -> datetime:
     if not fixed:
         return datetime.fromtimestamp(time.time(), zone)
     try:
-        return parse_time(fixed, zone).astimezone(zone)
+        moment = parse_time(fixed, zone)
+        _check_year(moment, fixed)
+        return moment.astimezone(zone)
     except UsageError as error:
         raise UsageError(f"NIGHTSHIFT_NOW: {error}") from None
 
@@ -82,18 +91,32 @@ def duration(seconds: float) -> str:
     return f"{round(seconds)} s"
 
 
+def _plain(typed: str) -> str:
+    text = half_width(typed).strip().lower()
+    return re.sub(r"(?<=[ap])\.m\b\.?", "m", text) if ".m" in text else text
+
+
 def parse_day(typed: str, today: date | None = None) -> date:
     """Read 2026-05-20, 2026/5/20, 20260520, 2026年5月20日, 20 May 2026, May 20, 2026 or yesterday."""
-    text = typed.strip().lower()
+    text = _plain(typed)
     if today and text in _RELATIVE_DAYS:
         return today + timedelta(_RELATIVE_DAYS[text])
     try:
-        return date(*_year_month_day(text))
+        day = date(*_year_month_day(text))
     except (ValueError, OverflowError):
         raise UsageError(f'"{typed}" is not a date; write it as YYYY-MM-DD') from None
+    _check_year(day, typed)
+    return day
+
+
+def _check_year(day: date, typed: str) -> None:
+    if not FIRST_YEAR <= day.year <= LAST_YEAR:
+        raise UsageError(f'"{typed}" is not between {FIRST_YEAR} and {LAST_YEAR}; check the year')
 
 
 def _year_month_day(text: str) -> tuple[int, int, int]:
+    if re.search(r"[^\da-z\s/.,_'\"\u200b-\u2015−年月日号년월일-]", text):  # "<" or "农历" would change the meaning.
+        raise ValueError(text)
     parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
     if re.fullmatch(r"\d{8}", text):
         parts = [text[:4], text[4:6], text[6:]]
@@ -118,12 +141,13 @@ def parse_time_of_day(typed: str) -> timedelta:
     with suppress(ValueError):  # The usual spelling, without the cost of compiling a pattern.
         if len(typed) == 5 and typed[2] == ":":
             return datetime.fromisoformat(f"0001-01-01T{typed}") - datetime.min
-    found = re.fullmatch(_TIME_OF_DAY, typed.strip().lower())
+    found = re.fullmatch(_TIME_OF_DAY, _plain(typed))
     if found:
         hour, minute, second = (int(part or 0) for part in found.groups()[:3])
         if found[5] and 1 <= hour <= 12:
             hour = hour % 12 + (12 if found[5] == "pm" else 0)
-        if minute < 60 and second < 60 and (hour, minute, second) <= (24, 0, 0):
+        is_torn = found[5] == ("am" if hour >= 12 else "pm")  # 13am, 0:30pm
+        if not is_torn and minute < 60 and second < 60 and (hour, minute, second) <= (24, 0, 0):
             return timedelta(hours=hour, minutes=minute, seconds=second + float(f"0.{found[4] or 0}"))
     raise UsageError(f'"{typed}" is not a time of day; write it as HH:MM')
 
@@ -135,7 +159,7 @@ def parse_time(typed: str, zone: tzinfo) -> datetime:
             moment = datetime.fromisoformat(typed.replace("Z", "+00:00"))
             return moment if moment.tzinfo else moment.replace(tzinfo=zone)
     pattern = r"(.+?)(?:(?:t|,?\s+)(\d{1,2}:[\d:.,]+\s*(?:[ap]m)?|\d{1,2}\s*[ap]m)\s*(z|utc|[+-]\d\d(?::?\d\d)?)?)?"
-    found = re.fullmatch(pattern, typed.strip().lower())
+    found = re.fullmatch(pattern, _plain(typed))
     day = parse_day(found[1] if found else typed)
     time_of_day, offset = found.groups()[1:] if found else (None, None)
     if offset in ("z", "utc"):
@@ -191,10 +215,24 @@ NO_QUIET_HOURS = QuietHours(8 * 60, 8 * 60)  # A digest of what passed the budge
 
 
 def parse_quiet_hours(typed: str) -> QuietHours:
-    if typed.strip().lower() in ("", "off", "none"):
+    text = _plain(typed)
+    if text in ("", "off", "none"):
         return NO_QUIET_HOURS
-    ends = typed.lower().replace("to", "-").translate(str.maketrans("–—~", "---")).split("-")
+    ends = [end.strip() for end in text.replace("to", "-").translate(str.maketrans("–—−~〜到至", "-" * 7)).split("-")]
     if len(ends) != 2:
         raise UsageError(f'"{typed}" is not a span; write it as 22:00-08:00, or "" for none')
-    start, end = (int(parse_time_of_day(part).total_seconds()) // 60 % 1440 for part in ends)
-    return QuietHours(start, end)
+    start, end = (int(parse_time_of_day(part).total_seconds()) // 60 for part in ends)
+    if abs(end - start) == 1440:
+        raise UsageError(f'"{typed}" is the whole day, so nothing held would ever be sent; leave a gap')
+    if (end - start) % 1440 > 720 and not _names_halves_of_day(ends):
+        raise UsageError(f'"{typed}" would last over 12 hours; write both ends as HH:MM, or both with am or pm')
+    return QuietHours(start % 1440, end % 1440)
+
+
+def _names_halves_of_day(ends: list[str]) -> bool:
+    """Whether a span cannot be short for another, as "10-8" is for ten in the evening to eight."""
+    if all("m" in end for end in ends) or all(end[:2].isdigit() and len(end) >= 4 and "m" not in end for end in ends):
+        return True
+    return any(
+        end.startswith("0") or ("m" not in end and parse_time_of_day(end) >= timedelta(hours=13)) for end in ends
+    )

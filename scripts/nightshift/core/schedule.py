@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from nightshift.core.clock import DAY, HOUR, MINUTE, MONTHS, start_of_day
 from nightshift.core.errors import UsageError
+from nightshift.core.text import half_width
 
 WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 ALIASES = {
@@ -37,7 +38,7 @@ class Schedule(NamedTuple):
 
 
 def parse_schedule(typed: str) -> Schedule:
-    text = " ".join(typed.lower().split())
+    text = " ".join(half_width(typed).lower().split())
     fields = ALIASES.get(text, text).split()
     if len(fields) != 5:
         raise UsageError(f'"{typed}" is not a schedule; write five cron fields, like "30 4 * * *"')
@@ -76,6 +77,8 @@ def _parse_field(field: str, label: str, low: int, high: int, names: tuple[str, 
                 raise ValueError(item)
         except ValueError:
             raise UsageError(f'"{item}" is not a valid {label}; use {low} to {high}') from None
+        if stride > high - low + 1:  # Cron would take "*/90" as every hour.
+            raise UsageError(f'"{item}" has a step that is too long for the {label}; use at most {high - low + 1}')
         values.update(range(start, stop + 1, stride))
     return sorted(values)
 

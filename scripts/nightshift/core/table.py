@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nightshift.core.errors import UsageError
+from nightshift.core.text import half_width
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -80,11 +81,11 @@ class Table:
         if value is None:
             return default
         try:
-            number = float(str(value))
+            number = float(half_width(str(value)))
         except ValueError:
             number = math.nan
         if not (low <= number <= high and math.isfinite(number)):
-            bounds = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+            bounds = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:.10g}"
             raise self.error(key, f"must be a number, {bounds}")
         return number
 

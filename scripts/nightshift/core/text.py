@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"  # For use inside [...].
+_HALF_WIDTH = {0x3000: 0x20, **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 
 
 def digest(content: str | bytes) -> str:
@@ -16,6 +17,11 @@ def digest(content: str | bytes) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def half_width(text: str) -> str:
+    """Turn the `２：３０ｐｍ` of a Chinese or Japanese keyboard into ASCII. Unlike NFKC, this keeps each position."""
+    return text.translate(_HALF_WIDTH)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -25,7 +25,7 @@ OVERRIDE, WEEKEND, TABLE, OBSERVED, PROVISIONAL, NOTHING = (
 RESET, CLOSE, SETTLED = time(9), time(15), time(15, 30)  # Live lists are cleared; the bell; after-hours trading ends.
 OVERRIDES_FILE = "trade_cal.txt"
 STATE_WORDS = {"open": True, "开市": True, "closed": False, "休市": False}
-FIRST_YEAR, LAST_YEAR, MAX_SPAN_DAYS = 1990, 2200, 3660
+FIRST_YEAR, MAX_SPAN_DAYS = 1990, 3660
 
 
 class Verdict(NamedTuple):
@@ -107,8 +107,8 @@ def last_finished_day(now: datetime) -> date:
 def parse_market_day(typed: str, now: datetime | None = None) -> date:
     """`today` is Shanghai's, whatever the user's zone."""
     day = parse_day(typed, now.astimezone(SHANGHAI).date() if now else None)
-    if not FIRST_YEAR <= day.year <= LAST_YEAR:
-        raise UsageError(f'"{typed}" is not between {FIRST_YEAR} and {LAST_YEAR}; check the year')
+    if day.year < FIRST_YEAR:
+        raise UsageError(f'"{typed}" is before the exchanges opened in {FIRST_YEAR}; check the year')
     return day
 
 

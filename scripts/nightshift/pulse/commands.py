@@ -292,7 +292,7 @@ def carry_out(board: Board, scope: Scope, args: argparse.Namespace) -> Result:
         return _watch(board, scope, args)
     with transaction(board.db):
         if name == "quiet":
-            return _quiet(board, scope, " ".join(args.words).lower())
+            return _quiet(board, scope, " ".join(args.words).strip().lower())
         if name in ("off", "on"):
             return _switch(board, scope, off=name == "off")
         return _control(board, scope, name, args.what if name == "watch" else args.id, getattr(args, "span", []))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nightshift.core.clock import DAY, HOUR, MINUTE, MONTHS, parse_day, parse_time, parse_time_of_day
 from nightshift.core.errors import UsageError
 from nightshift.core.schedule import WEEKDAYS, parse_schedule
-from nightshift.core.text import shorten
+from nightshift.core.text import half_width, shorten
 from nightshift.store.wakes import CRON, EVERY, ONCE, SILENCE
 
 FORMS = '"in 2h", "at 16:00", "at 2027-01-15T09:00", "every 1d at 09:00", "cron 0 9 * * 1-5" or "when silent 24h"'
@@ -20,8 +20,8 @@ _COUNTED = rf"\d{{1,9}}(?:\.\d+)?\s*{_UNIT}"
 _PART = rf"(?:{_COUNTED}|an?\s+{_UNIT})"
 _LENGTH = rf"(?:{_PART}(?:\s*(?:{_COUNTED}|and\s+{_PART}))*|(?:minute|hour|day|week)(?![a-z]))"
 _AM_PM = r"\s*[ap](?:m|\.m\.?)"
-_TIME = rf"\d{{1,2}}(?:[:.：]\d\d(?::\d\d)?)?(?:{_AM_PM})?"
-_AT = rf"\s+(?:at\s+|(?=\d\d?(?:[:：]\d\d|{_AM_PM})))"  # Without the word, a bare number belongs to the note.
+_TIME = rf"\d{{1,2}}(?:[:.]\d\d(?::\d\d)?)?(?:{_AM_PM})?"
+_AT = rf"\s+(?:at\s+|(?=\d\d?(?::\d\d|{_AM_PM})))"  # Without the word, a bare number belongs to the note.
 _WEEKDAY = "(?:tues|thurs?|" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in WEEKDAYS) + ")"
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _DAY = rf"(?:today|tomorrow|{_WEEKDAY}|{_DATE})"
@@ -32,16 +32,21 @@ _PERIOD = rf"(?:weekday|{_WEEKDAY}|{_LENGTH})"
 _MONTH = "(?:sept|" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + ")"
 _NTH = r"\d\d?(?:st|nd|rd|th)?"
 _MORE_OF_A_LENGTH = r"and\s+a\s+half"
+_ANOTHER_LENGTH = rf"(?:and\s+)?(?:{_COUNTED}|\d+\s*(?:month|year)s?)"
+_NAMED_TIME = r"at\s+(?:noon|midnight|\d{1,4}h?\d*)"
+_MORE_AFTER_DAYS = rf"{_NAMED_TIME}|(?=\d\d?(?::\d\d|{_AM_PM})){_TIME}|on\s+{_WEEKDAY}"
 _MORE_OF_A_DATE = (
     rf"(?:on\s+)?(?:{_DAY}|{_MONTH}\.?\s+{_NTH}|(?:the\s+)?{_NTH}\s+(?:of\s+)?{_MONTH})"
     rf"|on\s+(?:the\s+{_NTH}|\d\d?[/.]\d[\d/.]*|{_WEEKDAY}s|week(?:day|end)s)"
     rf"|(?:next|this|every|each)\s+(?:{_PERIOD}|weekend|month|year|other)"
     rf"|(?:from|between|until|starting)\s+(?:{_TIME}|{_DAY})"
-    rf"|at\s+(?:noon|midnight|\d{{1,4}}h?\d*)|and\s+(?:at\s+)?(?=\d){_TIME}"
-    r"|utc\S*|gmt\S*|(?-i:[ECMP][SD]T|CES?T|BST|IST|JST)"
+    r"|\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:\d{4}年)?\d\d?月\d\S*|(?:the\s+)?day\s+after\s+tomorrow|[明后]天\S*"
+    rf"|{_NAMED_TIME}|and\s+(?:at\s+)?(?=\d){_TIME}"
+    r"|utc\S*|gmt\S*|(?-i:[ECMP][SD]T|CES?T|BST|IST|[JK]ST|SGT|HKT)|[+-]\d\d:?\d\d"
+    r"|(?:africa|america|asia|australia|europe|pacific)/[\w/]+"
 )
-_EVENING = r"tonight|at\s+night|(?:this|in\s+the)\s+(?:afternoon|evening)"
-_COULD_BE_MORNING = r"\s(?:0?\d|1[01])[:.：]\d\d,?\s*$"
+_EVENING = r"tonight|at\s+night|(?:this|in\s+the)\s+(?:afternoon|evening)|(?:下午|晚上|今晚)\S*"
+_COULD_BE_MORNING = r"\s(?:0?\d|1[01])[:.]\d\d,?\s*$"
 
 
 class Trigger(NamedTuple):
@@ -53,7 +58,7 @@ class Trigger(NamedTuple):
 
 def parse_length(typed: str) -> float:
     """Read `90m`, `1h30m`, `2 days` or `an hour` as seconds."""
-    text = typed.strip().lower()
+    text = half_width(typed).strip().lower()
     if not re.fullmatch(_LENGTH, text):
         raise UsageError(f'"{shorten(typed, 40)}" is not a length of time; write one like 90m, 2h or 3d')
     parts = re.findall(rf"(?:([\d.]+)\s*|\ban?\s+|^)({_UNIT})", text)
@@ -72,14 +77,10 @@ def say_length(seconds: float) -> str:
     return words or "0s"
 
 
-def _without_dots(typed: str) -> str:
-    return re.sub(r"(?i)\.m\.?", "m", typed)
-
-
 def _time_of_day(typed: str) -> timedelta:
     if typed.isdigit() and 1 <= int(typed) <= 12:
         raise UsageError(f'"at {typed}" could be morning or evening; write {int(typed)}am, {int(typed)}pm or HH:MM')
-    return parse_time_of_day(_without_dots(typed))
+    return parse_time_of_day(typed)
 
 
 def _moment(day: str, time: str, now: datetime) -> float:
@@ -121,9 +122,12 @@ def _weekly(day: str, time: str) -> Trigger:
 def _refuse_half_a_time(phrase: str, note: str) -> None:
     """A colon after the time says that all the rest is the note."""
     more = _MORE_OF_A_LENGTH
-    if not re.fullmatch(rf"(?i)(?:in|when\s+silent(?:\s+for)?)\s+{_LENGTH}{_END}", phrase):
+    if length := re.fullmatch(rf"(?i)(?:in|when\s+silent(?:\s+for)?)\s+({_LENGTH}){_END}", phrase):
+        more += f"|{_ANOTHER_LENGTH}" + ("" if parse_length(length[1]) % DAY else f"|{_MORE_AFTER_DAYS}")
+    else:
         more += f"|{_MORE_OF_A_DATE}" + (f"|{_EVENING}" if re.search(_COULD_BE_MORNING, phrase) else "")
-    found = re.match(rf"(?i)(?:{more})(?={_END})", note)
+        more += r"|[*?]|,\w\S*" if phrase.lower().startswith("cron") else ""  # A sixth field, or the rest of a list.
+    found = re.match(rf"(?i)(?:{more})(?=[.;!]?{_END})", note)
     if found and not phrase.rstrip().endswith(":"):
         raise UsageError(
             f'"{found[0]}" reads like more of the time; write the time as {FORMS}. '
@@ -144,7 +148,7 @@ def _one_off(text: str, now: datetime) -> tuple[Trigger, re.Match[str]] | None:
         return Trigger(ONCE, {}, at=now.timestamp() + parse_length(found[1])), found
     if found := _starts(text, rf"(?:at\s+|on\s+)?({_STAMP})"):
         assert now.tzinfo
-        return Trigger(ONCE, {}, at=parse_time(_without_dots(found[1]), now.tzinfo).timestamp()), found
+        return Trigger(ONCE, {}, at=parse_time(found[1], now.tzinfo).timestamp()), found
     if found := _starts(text, rf"(?:at\s+|on\s+)?({_DAY})\s+(?:at\s+)?({_TIME})"):
         return Trigger(ONCE, {}, at=_moment(found[1].lower(), found[2], now)), found
     if found := _starts(text, rf"at\s+({_TIME})(?:\s+(?:on\s+)?({_DAY}))?"):
@@ -168,7 +172,7 @@ def _recurring(text: str) -> tuple[Trigger, re.Match[str]] | None:
 
 def split_phrase(typed: str, now: datetime) -> tuple[Trigger, str]:
     """Return the time that `typed` starts with, and the words after it."""
-    text = typed.strip()
+    text = half_width(typed.strip())
     read = _recurring(text) or _one_off(text, now)
     if read is None:
         raise UsageError(f'"{shorten(text, 40)}" does not start with a time; write {FORMS}')
@@ -176,7 +180,7 @@ def split_phrase(typed: str, now: datetime) -> tuple[Trigger, str]:
     if trigger.at is not None and abs(trigger.at - now.timestamp()) > LONGEST_SECONDS:
         raise UsageError(f'"{found[0].strip()}" is more than 100 years away; check the year')
     _refuse_half_a_time(found[0], text[found.end() :])
-    return trigger, text[found.end() :]
+    return trigger, typed.strip()[found.end() :]
 
 
 def parse_when(typed: str, now: datetime) -> Trigger:
@@ -188,7 +192,9 @@ def parse_when(typed: str, now: datetime) -> Trigger:
 
 def parse_limit(typed: str, now: datetime) -> float:
     """Read a deadline or an expiry: a length of time from now, or a moment."""
-    text = typed.strip()
+    text = half_width(typed).strip()
+    if text.isdigit() or re.fullmatch(_DATE, text):
+        raise UsageError(f'"{typed}" lacks a unit or a time of day; write one like 2h, 16:00 or 2027-01-15T09:00')
     if re.fullmatch(_LENGTH, text, re.IGNORECASE):
         return now.timestamp() + parse_length(text)
     at = parse_when(f"at {text}" if text[:1].isdigit() else text, now).at
