@@ -29,6 +29,10 @@ SLOWER |= dict.fromkeys(("journal", "projects", "forget-sweep", "config-guard"),
 SECRET_PLACE = "spare key under the heron statue"
 FACTS = {"allergic to walnuts": "User is allergic to walnuts.", "我住在柏林": "用户住在柏林。"}
 BULK = "List-Unsubscribe: <https://example.org/unsubscribe>\n"
+# What may still grow in the last ten days: each has a limit that a month does not reach, or a record for each day.
+MAY_GROW = (
+    r"nightshift/(ledger\.db|usage\.db|stock-review\.json|charts/|backups/|compress|forgotten|locks/)|cache/dream"
+)
 OLD_RUNS = """SELECT count(*) FROM runs r WHERE started_at < ?
     AND (SELECT count(*) FROM runs WHERE job = r.job AND id > r.id) > 50"""
 
@@ -45,6 +49,7 @@ class Life:
         self.replay = Replay(self.home, monkeypatch, {"sender": self.send, "hermes": self.answer})
         self.market, self.shop = InventedMarket(date(2026, 9, 24)), InventedTrackers(at("09-28T00:00"))
         self.received, self.wakes, self.sizes, self.sender_is_up = [], [], [], True
+        self.said = []
 
     @property
     def now(self):
@@ -133,6 +138,7 @@ class Life:
 
     def say(self, moment, text):
         self.until(moment)
+        self.said.append(text)
         self.home.chat("chat", self.now.isoformat(), text, "Noted.")
 
     def mail(self, moment, sender, subject, text, headers=""):
@@ -141,8 +147,8 @@ class Life:
 
     def measure(self, moment):
         self.until(moment)
-        files = (path for path in (self.home / "nightshift").rglob("*") if path.is_file())
-        self.sizes.append([path.stat().st_size for path in files])
+        files = (path for top in ("nightshift", "cache") for path in (self.home / top).rglob("*") if path.is_file())
+        self.sizes.append({str(path.relative_to(self.home.path)): path.stat().st_size for path in files})
 
     def live(self):
         self.say("09-28T10:00", "I am allergic to walnuts. Plan the open day, please.")
@@ -229,6 +235,25 @@ def days_when_nothing_happened_bring_no_message_and_no_wake(month):
     assert [event for event in (*month.received, *month.wakes) if event.at.startswith(idle_days)] == []
 
 
+def the_model_is_woken_on_these_days_and_no_others(month):
+    days = {}
+    for wake in month.wakes:
+        days.setdefault(wake.job, []).append(wake.at[:5])
+    assert days == {
+        "reflection": ["09-28", "09-29", "09-30", "10-01", "10-08", "10-19"],
+        "dream-extract": ["09-29", "09-30", "10-01", "10-02", "10-09", "10-20"],  # The nights after those days.
+        "dream": ["09-29", "09-30", "10-01", "10-02"],
+        "distill": ["10-04", "10-12"],
+        "newsletter": ["09-28", "10-20"],
+        "research": ["10-14", "10-15", "10-16"],
+    }
+
+
+def all_that_she_said_is_in_the_journal_once(month):
+    journal = "".join(page.read_text() for page in (month.home / "workspace/memory/daily").glob("*.md"))
+    assert [text for text in month.said if journal.count(f"> {text}\n") != 1] == [f"I keep a {SECRET_PLACE}."]
+
+
 def what_she_said_on_three_days_is_in_memory_once_and_no_day_is_missing_from_the_vault(month):
     assert (month.home / "memories/USER.md").read_text().split("\n§\n")[1:] == list(FACTS.values())
     vault = month.home / "workspace/vault"
@@ -248,7 +273,7 @@ def what_she_had_us_forget_is_in_no_file_of_ours_and_no_later_prompt(month):
     assert max(told) < "10-19"
 
 
-def no_job_failed_and_our_state_has_stopped_growing(month):
+def no_job_failed_and_our_state_is_bounded(month):
     status = month.home.status()
     assert (status["problems"], status["undelivered"]) == ([], 0)
     assert {name: job["last_error"] for name, job in status["jobs"].items() if job["last_error"]} == {}
@@ -258,7 +283,8 @@ def no_job_failed_and_our_state_has_stopped_growing(month):
     assert old == 0
     middle, end = month.sizes
     assert len(end) <= len(middle) + 8
-    assert sum(end) < 2**20
+    assert sum(end.values()) < 2**20
+    assert [name for name, size in end.items() if size > middle.get(name, 0) and not re.match(MAY_GROW, name)] == []
 
 
 def the_gates_spare_most_wakes(month):
@@ -276,7 +302,9 @@ def test_a_month_in_the_life(tmp_path, monkeypatch):
         month.live()
     she_receives_these_messages_at_these_times_and_no_others(month)
     days_when_nothing_happened_bring_no_message_and_no_wake(month)
+    the_model_is_woken_on_these_days_and_no_others(month)
+    all_that_she_said_is_in_the_journal_once(month)
     what_she_said_on_three_days_is_in_memory_once_and_no_day_is_missing_from_the_vault(month)
     what_she_had_us_forget_is_in_no_file_of_ours_and_no_later_prompt(month)
-    no_job_failed_and_our_state_has_stopped_growing(month)
+    no_job_failed_and_our_state_is_bounded(month)
     the_gates_spare_most_wakes(month)
