@@ -32,7 +32,7 @@ def test_a_first_install_says_what_it_did_and_a_second_changes_no_byte(home):
     home.write("SOUL.md", "mine")
     (home / "nightshift.json").unlink()
     said = home.install("--scheduler", "cron").stdout
-    for words in ("Files: copied", "Scheduled with cron", "Messages go to the file", "No job spends model tokens"):
+    for words in ("Files: copied", "Scheduled with cron", "Messages go to the file", "No job wakes the agent"):
         assert words in said
     assert sorted(path.name for path in (home / "scripts").glob("*.py")) == TOOLS
     assert not any(path.is_symlink() for path in home.path.rglob("*"))

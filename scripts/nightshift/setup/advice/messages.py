@@ -28,7 +28,7 @@ def _channel(context: Context) -> Finding:
 def _agent(context: Context) -> Finding:
     agent = context.settings.agent
     if not agent.enabled:
-        return Finding(OK, "No job spends model tokens (--enable-agent allows it)")
+        return Finding(OK, "No job wakes the agent (--enable-agent allows it)")
     if not find_launcher(context.home, context.settings):
         return Finding(WARNING, "The hermes command was not found, so jobs send plain reports; set agent.command")
     return Finding(OK, f"Jobs may wake the agent, at most {agent.daily_cap} times a day")
