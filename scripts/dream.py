@@ -227,6 +227,8 @@ def start_other_tool(context: Context, args: argparse.Namespace, flag: str, valu
 
 
 def set_time_limit(settings: DreamSettings, deadline: float | None) -> None:
+    if deadline is not None and not deadline >= 0:  # Also true of nan.
+        raise UsageError(f"--deadline cannot be {deadline:g}; give seconds, or an epoch time")
     seconds = settings.timeout_seconds if deadline is None else deadline - (time.time() if deadline > 1e9 else 0)
 
     def give_up(*_: object) -> None:

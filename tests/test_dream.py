@@ -323,3 +323,8 @@ def test_a_hash_in_the_home_path_is_no_uri_fragment(home, bees):
     moved = home.path.rename(home.user / "a#b?c")
     assert contents(payload(home, "--hermes-home", moved), "promotions") == [BEES]
     assert not (home.user / "a").exists()
+
+
+@pytest.mark.parametrize("typed", ["nan", "-1"])
+def test_a_deadline_that_is_no_time_is_refused(home, typed):
+    assert f"--deadline cannot be {typed}" in home.run("dream.py", f"--deadline={typed}", code=2).stderr
