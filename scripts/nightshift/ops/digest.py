@@ -9,7 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from nightshift.core.text import one_line, printable, shorten
@@ -64,7 +64,7 @@ _COMMAND_KEYS = ("command", "cmd", "script", "code")
 
 class Heard(NamedTuple):
     turn: int
-    entry: Entry  # Its text is masked and of bounded length.
+    entry: Entry  # Only its role, time, failure and text, which is masked and of bounded length.
     calls: list[str]  # Each as one line. For a result, the call that it answers.
 
 
@@ -139,21 +139,25 @@ def hear(
     made: dict[str, list[str]] = {}
     for index in rows:
         for entry in transcript.entries([plan.outline.places[index]]):
-            if index in words_only and entry.role == TOOL:
-                continue
-            entry = entry._replace(calls=()) if index in words_only else entry
-            calls = [one_line(_clipped(describe(call, mask), 400, mask)) for call in entry.calls]
-            made.update({call.id: [] for call in entry.calls})
-            for call, line in zip(entry.calls, calls):
-                made[call.id].append(line)
-            if entry.role == TOOL and made.get(entry.answers):
-                calls = [made[entry.answers].pop(0)]
-            text = unwrap(entry.text, False).text or entry.text if entry.role == USER else entry.text
-            limit = {TOOL: 1500 if entry.failed else RESULT_CHARS, SUMMARY: 8000}.get(entry.role, room)
-            if entry.role == TOOL and not entry.failed and len(text) > limit and not with_output:
-                text = ""
-            entry = entry._replace(text=_clipped(text, limit, mask), calls=())
-            heard.append(Heard(plan.turn_of(index), entry, calls))
+            role, text, limit = entry.role, entry.text, room
+            calls: list[str] = []
+            if role == TOOL:
+                if index in words_only:
+                    continue
+                calls = [made[entry.answers].pop(0)] if made.get(entry.answers) else []
+                limit = 1500 if entry.failed else RESULT_CHARS
+                text = text if with_output or entry.failed or len(text) <= limit else ""
+            elif role == USER:
+                text = unwrap(text, False).text or text
+            elif role == SUMMARY:
+                limit = 8000
+            if entry.calls and index not in words_only:
+                calls = [one_line(_clipped(describe(call, mask), 400, mask)) for call in entry.calls]
+                made.update({call.id: [] for call in entry.calls})
+                for call, line in zip(entry.calls, calls):
+                    made[call.id].append(line)
+            said = Entry(role, text and _clipped(text, limit, mask), entry.at, failed=entry.failed)
+            heard.append(Heard(plan.turn_of(index), said, calls))
     return heard
 
 
@@ -180,6 +184,8 @@ def _findings(item: Heard) -> Iterator[tuple[str, str]]:
     if entry.role == SUMMARY:
         yield from ((EARLIER, _line(line.lstrip("-# "), 400)) for line in entry.text.splitlines() if line.strip())
         return
+    if entry.role == TOOL and not entry.text and not entry.failed:
+        return
     error = re.search(_ERROR, entry.text) if entry.role == TOOL else None
     cause = f"{_line(item.calls[0], 100)} => " if item.calls and entry.role == TOOL else ""
     if entry.failed or (error and len(entry.text) <= RESULT_CHARS):
@@ -188,9 +194,14 @@ def _findings(item: Heard) -> Iterator[tuple[str, str]]:
         if len(entry.text) < LINE_CHARS and re.search(r"\d", entry.text):
             yield NUMBERS, cause + _line(entry.text)
     else:
-        yield from _in_prose(entry.text)
-        yield from ((COMMANDS, _line(call)) for call in item.calls if call.startswith("$ "))
-        yield from ((PATHS, _line(path)) for text in (entry.text, *item.calls) for path in re.findall(_PATH, text))
+        if entry.text:
+            yield from _in_prose(entry.text)
+        for call in item.calls:
+            if call.startswith("$ "):
+                yield COMMANDS, _line(call)
+        for text in (entry.text, *item.calls):
+            if "/" in text or "." in text.rstrip("."):  # Much faster than the search, which needs one of them.
+                yield from ((PATHS, _line(path)) for path in re.findall(_PATH, text))
 
 
 def _in_prose(text: str) -> Iterator[tuple[str, str]]:
@@ -203,13 +214,11 @@ def _in_prose(text: str) -> Iterator[tuple[str, str]]:
 
 def _most_telling(lines: dict[str, int]) -> list[str]:
     """Order lines by how rare their words are here, then by age: what repeats with a new number can go first."""
-    words = {line: set(re.findall(r"[a-z]{3,}|[^\W\da-z_]{1,2}", line.lower())) for line in lines}
-    spread = Counter(word for own in words.values() for word in own)
-
-    def rarity(line: str) -> float:
-        return sum(sorted((1 / spread[word] for word in words[line]), reverse=True)[:4])
-
-    return sorted(lines, key=lambda line: (-rarity(line), -lines[line]))
+    find_words = re.compile(r"[a-z]{3,}|[^\W\da-z_]{1,2}").findall
+    words = {line: frozenset(find_words(line.lower())) for line in lines}
+    spread = Counter(chain.from_iterable(words.values()))
+    rarity = {own: sum(sorted([1 / spread[word] for word in own], reverse=True)[:4]) for own in set(words.values())}
+    return sorted(lines, key=lambda line: (-rarity[words[line]], -lines[line]))
 
 
 def _squeezed(exchanges: dict[str, int], room: int) -> dict[str, int]:
@@ -254,7 +263,8 @@ def summarise(middle: Middle, room: int) -> str:
         fresh = {line: turn for line, turn in lines.items() if line not in quoted}
         chosen, spare = set(), spare + rooms[section]
         fresh = _squeezed(fresh, spare) if section == REQUESTS else fresh
-        for line in _most_telling(fresh):
+        needed = sum(len(line) + LINE_OVERHEAD for line in fresh)
+        for line in fresh if needed <= spare else _most_telling(fresh):
             if len(line) + LINE_OVERHEAD <= spare:
                 chosen.add(line)
                 spare -= len(line) + LINE_OVERHEAD

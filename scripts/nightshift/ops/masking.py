@@ -10,7 +10,7 @@ from typing import Any
 
 from nightshift.core.secrets import MASK, known_secrets, mask_patterns, masker
 from nightshift.sources.agents import OpenClaw
-from nightshift.sources.transcripts.hermes import parsed_json
+from nightshift.sources.transcripts.hermes import parsed_object
 
 _OPAQUE_KEYS = ("signature", "thinkingSignature", "data")  # Where base64 is kept, which a mask would ruin.
 _BASE64 = r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/_\r\n-]{200,}={0,2}\s*"
@@ -51,13 +51,13 @@ def masked(value: Any, mask: Callable[[str], str], key: str = "") -> Any:
         return MASK
     if not isinstance(value, str) or (key in _OPAQUE_KEYS and re.fullmatch(_BASE64, value)):
         return value
-    pieces = [value] if isinstance(parsed_json(value), dict) else re.split(r"(?m)^(\{.*\})$", value)
+    pieces = [value] if parsed_object(value) is not None else re.split(r"(?m)^(\{.*\})$", value)
     return "".join(_masked_piece(piece, mask) for piece in pieces)
 
 
 def _masked_piece(piece: str, mask: Callable[[str], str]) -> str:
-    inner = parsed_json(piece)
-    if not isinstance(inner, dict):
+    inner = parsed_object(piece)
+    if inner is None:
         return mask(piece)
     try:
         safe = masked(inner, mask)

@@ -53,6 +53,12 @@ def parsed_json(value: Any) -> Any:
         return value
 
 
+def parsed_object(value: Any) -> Row | None:
+    """Most text is not JSON, and a look at its start costs far less than a parse that fails."""
+    parsed = parsed_json(value) if not isinstance(value, str) or value.lstrip().startswith("{") else None
+    return parsed if isinstance(parsed, dict) else None
+
+
 def _marked(summary: Summary) -> str:
     """With Hermes' own markers, so that nothing takes it for a person's words."""
     return f"[CONTEXT SUMMARY]: {summary.text}\n\n--- END OF CONTEXT SUMMARY ---"
@@ -78,9 +84,9 @@ def _result_kind(text: str) -> int:
 
 def _result(content: Any, at: float | None, answers: str) -> Entry:
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-    failed, fields = _result_kind(text) == FAILURE, as_row(parsed_json(content))
-    words = "\n".join(filter(None, (as_text(fields.get(key)) for key in ("error", "output", "content"))))
-    return Entry(TOOL, words or text, at, answers=answers, failed=failed)
+    fields = parsed_object(content)
+    words = fields and "\n".join(filter(None, (as_text(fields.get(key)) for key in ("error", "output", "content"))))
+    return Entry(TOOL, words or text, at, answers=answers, failed=_result_kind(text) == FAILURE)
 
 
 def _content(row: Row) -> str:
