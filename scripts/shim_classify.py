@@ -441,13 +441,21 @@ def save_turns(path: Path, turns: queue.SimpleQueue[tuple[Cause, int | None, boo
             record(path, cause, exit_code, is_repeat=is_repeat)
 
 
-def start(command: list[str]) -> subprocess.Popen[bytes]:
+def start(command: list[str], to_guard: int) -> subprocess.Popen[bytes]:
     """Start the command with our stdin, and pass it every signal from then on, those that come meanwhile too."""
     early: list[int] = []
     wanted = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]  # As under nohup.
     for number in wanted:
         signal.signal(number, lambda got, _: early.append(got))
-    child = subprocess.Popen(command, bufsize=0, stdout=subprocess.PIPE, stderr=subprocess.PIPE, close_fds=False)
+    child = subprocess.Popen(
+        command,
+        bufsize=0,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        close_fds=False,
+        # The command names itself, since we could die before we learn its id. This takes no lock of any thread.
+        preexec_fn=lambda: os.write(to_guard, b"%d\n" % os.getpid()),
+    )
     for number in wanted:
         signal.signal(number, lambda got, _: None if is_from_keyboard(got) else child.send_signal(got))
     for got in early:
@@ -474,21 +482,19 @@ def wrap(command: list[str], path: Path) -> int:
             thread.start()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    guard_input, to_guard = os.pipe()  # We keep both ends, so a guard that has died breaks no write.
     hidden = subprocess.DEVNULL
-    guard = subprocess.Popen(["/bin/sh", "-c", GUARD], stdin=subprocess.PIPE, stdout=hidden, stderr=hidden, bufsize=0)
-    assert guard.stdin
+    guard = subprocess.Popen(["/bin/sh", "-c", GUARD], stdin=guard_input, stdout=hidden, stderr=hidden)
     try:
-        child = start(command)
+        child = start(command, to_guard)
     except (FileNotFoundError, PermissionError) as error:
         turns.put((Cause("unknown", "bad_command"), 126 if isinstance(error, PermissionError) else 127, False))
         saver.join(SAVE_WAIT_SECONDS)
         raise
     started.set()
-    with suppress(OSError):
-        guard.stdin.write(b"%d\n" % child.pid)
     exit_code = child.wait()
-    with suppress(Exception):
-        guard.communicate(b"done\n")
+    os.write(to_guard, b"done\n")
+    guard.wait()
     for number in FORWARDED:  # With the command gone, a signal is for us: our reader may have stopped reading.
         signal.signal(number, signal.SIG_IGN if signal.getsignal(number) == signal.SIG_IGN else signal.SIG_DFL)
     os.close(end)

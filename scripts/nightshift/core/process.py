@@ -128,6 +128,8 @@ def run_program(
                 env={**(os.environ if env is None else env), "HOME": owner.home} if owner else env,
                 cwd=cwd,
                 start_new_session=True,
+                # The child names itself, since we could die before we learn its id. This takes no lock of any thread.
+                preexec_fn=lambda: os.write(guard.fileno(), b"%d\n" % os.getpid()),
                 user=owner.uid if owner else None,
                 group=owner.gid if owner else None,
                 extra_groups=[] if owner else None,
@@ -135,7 +137,6 @@ def run_program(
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             raise Failure(f"cannot start {argv[0]}: {reason}; check its path, its mode and its #! line") from None
-        guard.write(b"%d\n" % child.pid)
         stopped = _wait(child, timeout_seconds, [output, errors])
         if stopped:
             _end_group(child)
