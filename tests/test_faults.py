@@ -38,6 +38,10 @@ def main():
 
 raise SystemExit(run(main))
 """
+# One file for each run. A sender can finish just after its runner's death, so the time of arrival does not say whose.
+SENDER = """[ -e "$HOME/sender-down" ] && { echo "the sender is down" >&2; exit 1; }
+cat >> "$HOME/received/${STORM_RUN:-afterwards}"
+"""
 
 
 def fill_disk(home, spare_bytes):
@@ -48,8 +52,14 @@ def fill_disk(home, spare_bytes):
         filler.truncate(max(0, filler.tell() - spare_bytes))
 
 
+def events_in(paths):
+    return Counter(event for path in paths for event in re.findall(r"event-\d+-happened", path.read_text()))
+
+
 def storm(folder):
     dice, home = random.Random(SEED), Home(folder)
+    home.program("sender", SENDER)
+    (folder / "received").mkdir()
     saved = (home / "nightshift.json").read_bytes()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", home.path], check=True)
     home.write("nightshift.json", saved)
@@ -57,8 +67,8 @@ def storm(folder):
     home.install("--only", "core")
     home.write("scripts/feed.py", TOOL)
     clock, events, faults, usual_seconds = datetime(2026, 2, 6, 12, tzinfo=timezone.utc), [], Counter(), 0.2
-    unrecorded = []
-    for _ in range(RUNS):
+    ended_badly = set()
+    for run in map(str, range(RUNS)):
         events += [f"event-{len(events)}-happened"] if dice.random() < 0.6 else []
         (folder / "feed").write_text("\n".join(events))
         clock += timedelta(minutes=dice.choice([5] * 20 + [-90, -3000, 600, 4000]))
@@ -66,8 +76,8 @@ def storm(folder):
         if is_full := dice.random() < 0.15:
             fill_disk(home, dice.choice([0, 4096, 8192, 16384, 32768]))
         job, kill_after = dice.choice(["feed", "feed", "watchdog"]), dice.random() if dice.random() < 0.35 else None
-        began, sent_before = time.monotonic(), len(home.sent)
-        with home.start("run_job.py", job, *dice.choice([[], ["--if-due"]]), at=clock.isoformat()) as runner:
+        began, flags = time.monotonic(), dice.choice([[], ["--if-due"]])
+        with home.start("run_job.py", job, *flags, at=clock.isoformat(), env={"STORM_RUN": run}) as runner:
             if kill_after is not None:
                 time.sleep(usual_seconds * (0.2 + kill_after))
                 runner.send_signal(signal.SIGKILL)
@@ -77,20 +87,21 @@ def storm(folder):
             usual_seconds = 0.9 * usual_seconds + 0.1 * (time.monotonic() - began)
         faults.update(killed=runner.returncode == -9, failed_on_full_disk=is_full and runner.returncode == 1)
         if runner.returncode:  # Only a run that ended badly can have sent something without recording that.
-            unrecorded += home.sent[sent_before:]
+            ended_badly.add(run)
         (home / "filler").unlink(missing_ok=True)
     home.sender(up=True)
     for days in (3, 4):  # The second day brings the digest of what passed the first one's budget.
         home.run("run_job.py", "feed", at=(clock + timedelta(days)).replace(hour=12).isoformat())
         home.run("watchdog.py", "--retry-now")
-    received = Counter(re.findall(r"event-\d+-happened", "\n".join(home.sent)))
+    received = events_in((folder / "received").iterdir())
+    from_good_runs = events_in(path for path in (folder / "received").iterdir() if path.name not in ended_badly)
     databases = [path for path in home.path.rglob("*.db*") if not path.name.endswith("-journal")]
     return {
         **faults,
         "events": len(events),
         "lost": [event for event in events if not received[event]],
         "events_sent_twice": sum(times > 1 for times in received.values()),
-        "doubled_without_cause": [e for e in received if received[e] > 1 + "".join(unrecorded).count(e)],
+        "doubled_without_cause": [event for event, times in from_good_runs.items() if times > 1],
         "undelivered": home.status()["undelivered"],
         "interrupted": home.outcomes("feed").count("interrupted"),
         "integrity": {path.name: home.sql(path, "PRAGMA integrity_check")[0][0] for path in databases},
