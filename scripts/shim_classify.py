@@ -463,11 +463,22 @@ def start(command: list[str], to_guard: int) -> subprocess.Popen[bytes]:
     return child
 
 
+def wait_for_exit(child: subprocess.Popen[bytes], woken: int, wake: int) -> int:
+    """`child.wait()` would sleep through a signal that came just before it. This pipe has a byte for each one."""
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])  # Our host may have left it blocked.
+    while (exit_code := child.poll()) is None:
+        os.read(woken, CHUNK_BYTES)
+    return exit_code
+
+
 def wrap(command: list[str], path: Path) -> int:
     """Run the command and return its exit code, negative for a signal. Whatever can fail comes before it starts."""
     turns: queue.SimpleQueue[tuple[Cause, int | None, bool]] = queue.SimpleQueue()
     judge = Judge(lambda cause: turns.put((cause, None, False)), current_time)
-    started, (ended, end) = threading.Event(), os.pipe()
+    started, (ended, end), (woken, wake) = threading.Event(), os.pipe(), os.pipe()
 
     def relay(target: int, feed: Callable[[bytes], None]) -> None:
         started.wait()
@@ -492,7 +503,7 @@ def wrap(command: list[str], path: Path) -> int:
         saver.join(SAVE_WAIT_SECONDS)
         raise
     started.set()
-    exit_code = child.wait()
+    exit_code = wait_for_exit(child, woken, wake)
     os.write(to_guard, b"done\n")
     guard.wait()
     for number in FORWARDED:  # With the command gone, a signal is for us: our reader may have stopped reading.

@@ -311,6 +311,25 @@ def test_a_signal_reaches_the_command_which_decides_what_it_means(home, name):
         assert (process.stdout.read(), process.wait()) == ("got\n", 9)
 
 
+# A signal that comes just before a blocking call does not interrupt it. One that another thread takes has that effect.
+SIGNAL_THAT_INTERRUPTS_NOTHING = """
+import os, signal, threading
+
+def on_cue():
+    open(os.environ["HOME"] + "/cue").close()
+    signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+
+threading.Thread(target=on_cue, daemon=True).start()
+"""
+
+
+def test_a_signal_is_passed_on_even_if_it_does_not_interrupt_the_wait(home):
+    os.mkfifo(home.user / "cue")
+    startup = home.write("../startup/sitecustomize.py", SIGNAL_THAT_INTERRUPTS_NOTHING).parent
+    script = """trap 'echo got; exit 9' USR1; sleep 0.3; : > "$HOME/cue"; for _ in $(seq 600); do sleep 0.05; done"""
+    assert home.run(TOOL, "--", "sh", "-c", script, env={"PYTHONPATH": str(startup)}, code=9).stdout == "got\n"
+
+
 def test_killing_the_shim_leaves_no_orphan(home):
     alive, held = os.pipe()
     with home.start(TOOL, "--", "sh", "-c", "echo up; exec sleep 600", pass_fds=[held]) as process:
