@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
@@ -44,7 +45,11 @@ class Replay:
         stdout, stderr = io.StringIO(), io.StringIO()
         given = {"argv": [name, *arguments], "stdin": io.TextIOWrapper(io.BytesIO(stdin.encode()), "utf-8")}
         with mock.patch.multiple(sys, **given), redirect_stdout(stdout), redirect_stderr(stderr):
-            code = cli.run(main)
+            try:
+                code = cli.run(main)
+            finally:  # What a process's exit would undo. The dream's time limit would end a later test's worker.
+                signal.alarm(0)
+                gc.enable()
         return Finished(code, stdout.getvalue(), stderr.getvalue())
 
     def run_until(self, end, before_tick=lambda: None):
