@@ -17,6 +17,7 @@ from nightshift.store.database import transaction
 from nightshift.store.outbox import ALERT, DIGEST, MAX_MESSAGE_CHARS, Message
 
 KEPT_FILES = 30
+BEFORE_HEADING = r"(?m)^(?=\[[^\n,]+, \S+ \d\d:\d\d(?:, \d+ times)?\]$)"  # Splits a digest into what `sections` wrote.
 
 
 class Section(NamedTuple):
@@ -81,9 +82,14 @@ def fold(context: Context, db: sqlite3.Connection, messages: list[Message]) -> N
             outbox.remove(db, message)
 
 
+def stored_files(home: Path) -> list[Path]:
+    """Oldest day first."""
+    return [path for path in list_folder(digests_dir(home)) if path.suffix == ".txt"]
+
+
 def trim_files(home: Path, db: sqlite3.Connection) -> None:
     """A digest that is still unsent names its file, so nothing goes while one waits."""
-    old = sorted(path for path in list_folder(digests_dir(home)) if path.suffix == ".txt")[:-KEPT_FILES]
+    old = stored_files(home)[:-KEPT_FILES]
     if old and not any(message.kind == DIGEST for message in outbox.pending(db)):
         for path in old:
             path.unlink()

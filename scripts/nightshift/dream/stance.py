@@ -289,7 +289,8 @@ def _hours(clauses: Iterable[Clause]) -> set[tuple[str, str]]:
 
 def _is_twelve_hours_off(claim: Claim, clauses: Sequence[Clause]) -> bool:
     ours = _hours(claim.clauses) if claim.language.code == "en" else set()
-    return bool(ours) and any(hour in dict(_hours(clauses) - ours) for hour, _ in ours - _hours(clauses))
+    theirs = _hours(clauses) if ours else set()
+    return not dict(ours - theirs).keys().isdisjoint(dict(theirs - ours))
 
 
 def _is_asserted(claim: Claim, clause: Clause) -> bool:

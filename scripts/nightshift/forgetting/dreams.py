@@ -8,9 +8,10 @@ from pathlib import Path
 
 from nightshift.core.context import Context, one_at_a_time
 from nightshift.core.errors import Failure, explain
-from nightshift.core.files import decode, list_folder
-from nightshift.core.home import digests_dir, state_dir
+from nightshift.core.files import decode
+from nightshift.core.home import state_dir
 from nightshift.core.phrases import Seals
+from nightshift.delivery import digest
 from nightshift.dream.settings import DreamSettings
 from nightshift.dream.vanished import Source
 from nightshift.forgetting import edits, registry
@@ -26,7 +27,6 @@ from nightshift.store.sweep_state import SweepState
 
 # Where the runner keeps what the dream reported. A report that waited out the quiet hours is a part of a digest.
 REPORTS = (("runs", "output", "dream"), ("outbox", "text", "dream"), ("outbox", "text", outbox.DIGEST))
-_DIGEST_HEADING = r"(?m)^(?=\[[^\n,]+, \S+ \d\d:\d\d(?:, \d+ times)?\]$)"
 
 
 def _is_swept(store: registry.Store, home: Path) -> bool:
@@ -61,13 +61,13 @@ def _target(state: SweepState, living: Sequence[str]) -> Target:
 def _digest(text: str, target: Target) -> edits.Edit:
     """Only the dream's notes: what another job said is not the sweep's to erase."""
     copies: list[str] = []
-    notes = re.split(_DIGEST_HEADING, text)
+    notes = re.split(digest.BEFORE_HEADING, text)
     kept = (edits.blanked(note, target, copies) if note.startswith("[dream, ") else note for note in notes)
     return edits.Edit("".join(kept), Erased(copies))
 
 
 def _erase_long_digests(context: Context, target: Target) -> list[Path]:
-    paths = [path for path in list_folder(digests_dir(context.home)) if path.suffix == ".txt"]
+    paths = digest.stored_files(context.home)
     return [path for path in paths for _ in rewriting(_digest)(path, target, not context.dry_run).copies]
 
 
